@@ -1,4 +1,4 @@
-"""Runs stored by every release still replay and still open. CONTRIBUTING.md says what to do when not."""
+"""Runs stored by every release still replay, to the same record. CONTRIBUTING.md says what to do when not."""
 
 import json
 from pathlib import Path
@@ -13,40 +13,85 @@ from shared.connection import data_converter
 from shared.settings import Settings
 from shared.views import Result
 from shared.wire import encode
+from tests.support.compatibility import differences
 from worker.main import WORKFLOWS
 from worker.runner import Runner
 
 FILES = sorted((Path(__file__).parents[1] / "histories").glob("*/*.json"))
 
 
+class Recorder(Runner):
+    """Keeps what the replay sends to activities and ends with. Temporal itself compares only their kinds."""
+
+    def __init__(self):
+        super().__init__()
+        self.sent = {}
+
+    def create_instance(self, details):
+        instance = super().create_instance(details)
+        activate = instance.activate
+
+        def record(activation):
+            completion = activate(activation)
+            for command in completion.successful.commands:
+                job, failure = command.schedule_activity, command.fail_workflow_execution.failure
+                ending = [command.complete_workflow_execution.result]
+                self.sent |= by_name(job.activity_id, job.arguments, ending, failure)
+            return completion
+
+        instance.activate = record
+        return instance
+
+
+def by_name(activity_id, arguments, results, failure):
+    named = [(f"activity {activity_id}", payload) for payload in arguments]
+    named += [
+        ("result", payload) for payload in (*results, *failure.application_failure_info.details.payloads)
+    ]
+    return {name: json.loads(payload.data) for name, payload in named if payload.data}
+
+
+def stored_in(history):
+    stored = {}
+    for event in history.events:
+        job = event.activity_task_scheduled_event_attributes
+        results = event.workflow_execution_completed_event_attributes.result.payloads
+        failure = event.workflow_execution_failed_event_attributes.failure
+        stored |= by_name(job.activity_id, job.input.payloads, results, failure)
+    return stored
+
+
 def load(file):
-    return WorkflowHistory.from_json("agent-recorded", file.read_text())
+    text = file.read_text()
+    started = json.loads(text)["events"][0]["workflowExecutionStartedEventAttributes"]
+    return WorkflowHistory.from_json(started["workflowId"], text)
 
 
-def replayer():
-    return Replayer(workflows=WORKFLOWS, workflow_runner=Runner(), data_converter=data_converter(Settings()))
-
-
-def holds(whole, part):
-    """Whether `whole` has everything in `part`. A later release may add keys."""
-    if isinstance(part, dict):
-        return all(key in whole and holds(whole[key], value) for key, value in part.items())
-    if isinstance(part, list):
-        return len(whole) == len(part) and all(map(holds, whole, part))
-    return whole == part
+async def replay(history):
+    runner = Recorder()
+    replayer = Replayer(
+        workflows=WORKFLOWS, workflow_runner=runner, data_converter=data_converter(Settings())
+    )
+    await replayer.replay_workflow(history)
+    return runner.sent
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}-{file.stem}")
-async def test_a_stored_run_replays_and_its_record_opens_whole(file):
+async def test_a_stored_run_replays_to_the_record_that_it_stored(file):
     history = load(file)
-    await replayer().replay_workflow(history)
-    last = history.events[-1]
-    failure = last.workflow_execution_failed_event_attributes.failure.application_failure_info
-    for payload in [
-        *last.workflow_execution_completed_event_attributes.result.payloads,
-        *failure.details.payloads,
-    ]:
-        assert holds(json.loads(encode(Result.model_validate_json(payload.data))), json.loads(payload.data))
+    stored = stored_in(history)
+    assert "record" in json.dumps(stored)
+    assert not differences(stored, await replay(history))
+    if result := stored.get("result"):  # A closed run is read from this, with no replay.
+        assert not differences(result, json.loads(encode(Result.model_validate(result))))
+
+
+async def test_replay_notices_a_record_that_no_longer_matches():
+    history = load(next(file for file in FILES if file.stem == "two_people_approve"))
+    replayed = await replay(history)
+    replayed["result"]["record"]["writes"][0]["approvedBy"] = []
+    (found,) = differences(stored_in(history), replayed)
+    assert found.startswith(".result.record.writes.approvedBy")
 
 
 async def test_replay_notices_a_workflow_that_no_longer_matches():
@@ -56,4 +101,4 @@ async def test_replay_notices_a_workflow_that_no_longer_matches():
     )
     scheduled.activity_task_scheduled_event_attributes.activity_type.name = "renamed"
     with pytest.raises(workflow.NondeterminismError):
-        await replayer().replay_workflow(history)
+        await replay(history)
