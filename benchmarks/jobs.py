@@ -6,7 +6,7 @@ import random
 import re
 from dataclasses import dataclass, field
 
-from okayed.playground.api import Call
+from okayed.playground.api.dispatch import ApiCall
 from okayed.playground.seen import Message
 
 TAG = re.compile(r"job\d{6}")
@@ -56,7 +56,7 @@ class Job:
     cards: list[tuple[float, Message]] = field(default_factory=list)  # Each one that asked for approval.
     changed: float = 0  # The first edit of the card after the click.
     answered: float = 0
-    slack_calls: list[Call] = field(default_factory=list)
+    slack_calls: list[ApiCall] = field(default_factory=list)
     model_calls: list[float] = field(default_factory=list)
     last_prompt: str = ""
     writes: list[tuple[float, str]] = field(default_factory=list)

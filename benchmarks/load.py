@@ -15,10 +15,10 @@ from benchmarks.options import Options
 from benchmarks.report import Report, progress
 from benchmarks.rig import Rig
 from benchmarks.system import REAL_MODEL_SECONDS, REAL_SLACK_SECONDS, System, each, pause
-from okayed.playground.api import Call
+from okayed.playground.api.dispatch import ApiCall
 from okayed.playground.person import Person
-from shared import attributes
-from shared.contract import Status
+from shared.model.contract import Status
+from shared.temporal import search
 from tests.support.temporal import eventually
 
 ROWS = ["waiting", "home", "burst"]
@@ -105,7 +105,7 @@ async def _fill_over_rest(rig: Rig, system: System, before: int, total: int) -> 
 
 async def _require_waiting(system: System, count: int) -> None:
     client = await Client.connect(f"127.0.0.1:{system.process.env['OKAYED_TEMPORAL_PORT']}")
-    query = f"ExecutionStatus = 'Running' AND {attributes.STATUS.name} = '{Status.AWAITING_APPROVAL}'"
+    query = f"ExecutionStatus = 'Running' AND {search.STATUS.name} = '{Status.AWAITING_APPROVAL}'"
 
     async def all_are_waiting() -> bool:
         return (await client.count_workflows(query)).count == count
@@ -177,19 +177,19 @@ async def _burst(rig: Rig, count: int, report: Report) -> None:
     report.value(f"{label}: progress edits ahead of something more needed", ahead, at_most=0)
 
 
-def _is_progress(job: Job, call: Call) -> bool:
+def _is_progress(job: Job, call: ApiCall) -> bool:
     """An edit that landed while the run was at work, other than the one that took its buttons away."""
     at_work = job.clicks[0] < call.started < job.model_calls[-1]
     return call.method == "chat.update" and not call.error and at_work and call.finished != job.changed
 
 
-def _jumped_the_queue(job: Job, edit: Call, runs: list[Job]) -> bool:
+def _jumped_the_queue(job: Job, edit: ApiCall, runs: list[Job]) -> bool:
     """Whether it was sent while Slack was refusing a post of its own run, or any run's button removal.
 
     Posts have a limit of their own, so an edit takes nothing from another run's plan or answer.
     """
 
-    def was_refused(run: Job, wanted: Callable[[Call], bool]) -> bool:
+    def was_refused(run: Job, wanted: Callable[[ApiCall], bool]) -> bool:
         earlier = [call for call in run.slack_calls if wanted(call) and call.finished < edit.started]
         return bool(earlier) and earlier[-1].status == 429
 

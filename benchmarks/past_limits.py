@@ -17,7 +17,7 @@ from benchmarks.report import Report, progress
 from benchmarks.rig import Refused, Rig
 from benchmarks.system import System, each, timed
 from shared import limits
-from shared.contract import Signal
+from shared.model.contract import SignalName
 
 QUICK_REFUSAL_MS = 1000
 PATIENCE_SECONDS = 10
@@ -72,9 +72,9 @@ class Trials:
         for ask in range(1, limits.ASKS + 1):
             await self._state(run, lambda state, n=ask: state.get("waitingFor", {}).get("number") == n)
             if ask == 1:
-                answer = handle.signal(Signal.APPROVE_PLAN, {"approved": True, "revision": 1})
+                answer = handle.signal(SignalName.APPROVE_PLAN, {"approved": True, "revision": 1})
             else:
-                answer = handle.signal(Signal.RESOLVE_STEP, {"pause": ask, "choice": "retry"})
+                answer = handle.signal(SignalName.RESOLVE_STEP, {"pause": ask, "choice": "retry"})
             if ask < limits.ASKS:
                 await answer
         return self._failure(run, after=answer)
@@ -151,7 +151,7 @@ class Trials:
         run = await self._waiting()
         handle = self.client.get_workflow_handle(run.rpartition("/")[2])
         await each(
-            range(pieces), lambda _: handle.signal(Signal.PROVIDE_GUIDANCE, prose(characters)), at_once=4
+            range(pieces), lambda _: handle.signal(SignalName.PROVIDE_GUIDANCE, prose(characters)), at_once=4
         )
         await self._state(run, lambda state: len(state["guidance"]) == pieces)
         return self._refusal(f"{run}/guidance", {"guidance": prose(characters)})
@@ -160,9 +160,9 @@ class Trials:
         """A waiting run that was sent `count` malformed votes, and a way to send another."""
         run = await self._waiting()
         handle = self.client.get_workflow_handle(run.rpartition("/")[2])
-        await each(range(count), lambda _: handle.signal(Signal.APPROVE_PLAN, payload), at_once=at_once)
+        await each(range(count), lambda _: handle.signal(SignalName.APPROVE_PLAN, payload), at_once=at_once)
         await self._state(run, lambda state: "waitingFor" in state)
-        return run, lambda: handle.signal(Signal.APPROVE_PLAN, payload)
+        return run, lambda: handle.signal(SignalName.APPROVE_PLAN, payload)
 
     async def _flood(self, count: int, payload: str, at_once: int) -> Awaitable[str]:
         run, signal = await self._signalled(count, payload, at_once)

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from benchmarks.jobs import TAG, Job
 from benchmarks.processes import Process
-from okayed.playground.api import Call
+from okayed.playground.api.dispatch import ApiCall
 from tests.support.slack import Slack
 
 T = TypeVar("T")
@@ -86,7 +86,7 @@ class System:
                     self._note(call)
             await self.slack.workspace.changed.wait()
 
-    def _note(self, call: Call) -> None:
+    def _note(self, call: ApiCall) -> None:
         text, ts = str(call.args), call.reply.get("ts")
         tag = TAG.search(text)
         about = call.args.get("ts") or call.args.get("thread_ts")

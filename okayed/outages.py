@@ -7,10 +7,10 @@ from typing import NoReturn
 import structlog
 from temporalio.client import Client
 
-from shared.connection import Unreachable, connect
 from shared.errors import UserError
-from shared.namespace import answers
 from shared.settings import Settings
+from shared.temporal.connection import Unreachable, connect
+from shared.temporal.namespace import answers
 
 log = structlog.get_logger(__name__)
 

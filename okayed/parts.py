@@ -9,18 +9,18 @@ from pydantic import SecretStr
 from temporalio.client import Client
 
 from bot.api import running_api
-from bot.app import running_bot
+from bot.slack.app import running_bot
 from okayed.configuration import find_config
 from okayed.outages import connect_when_up
 from okayed.playground import Playground
-from shared.directory import Directory
 from shared.health import Check, serve_health
 from shared.logs import configure_logs
-from shared.namespace import answers, ensure_search_attributes
-from shared.redact import Redactor
-from shared.runs import Runs
 from shared.settings import Settings
-from shared.slack import slack_client, slack_session
+from shared.slack.client import slack_client, slack_session
+from shared.slack.directory import Directory
+from shared.temporal.namespace import answers, ensure_search_attributes
+from shared.temporal.runs import Runs
+from shared.text.redact import Redactor
 from worker.main import running_worker
 
 

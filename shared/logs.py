@@ -9,8 +9,8 @@ import structlog
 from structlog.typing import EventDict, Processor
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 
-from shared.redact import Redactor
 from shared.settings import Settings
+from shared.text.redact import Redactor
 
 _OUR_PACKAGES = ("__main__", "bot", "okayed", "shared", "worker")
 

@@ -15,8 +15,8 @@ from temporalio.worker import (
 )
 
 from shared.errors import UserError
-from shared.redact import Redactor
-from worker.jobs import SAFE_ERROR
+from shared.text.redact import Redactor
+from worker.workflow.jobs import SAFE_ERROR
 
 log = structlog.get_logger()
 ACTIVITY_SECONDS = Histogram("okayed_activity_seconds", "Time spent in activities", ["activity", "outcome"])

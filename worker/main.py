@@ -8,20 +8,20 @@ from datetime import timedelta
 import structlog
 from temporalio.worker import Worker
 
-from shared.directory import Directory
 from shared.errors import UserError
-from shared.redact import Redactor
-from shared.runs import Runs
 from shared.settings import Settings
+from shared.slack.directory import Directory
+from shared.temporal.runs import Runs
+from shared.text.redact import Redactor
 from worker.agent.activities import AgentActivities
 from worker.config import Config
 from worker.failures import SafeFailures
 from worker.membership import Membership
 from worker.runner import Runner
-from worker.thread.notify import Notifier
+from worker.thread.sync.notify import Notifier
 from worker.tools.activities import ToolActivities
 from worker.tools.registry import Registry
-from worker.workflow import AgentWorkflow, CatalogWorkflow
+from worker.workflow.workflows import AgentWorkflow, CatalogWorkflow
 
 log = structlog.get_logger()
 

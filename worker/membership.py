@@ -7,11 +7,11 @@ from slack_sdk.errors import SlackApiError
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from shared.directory import Directory
-from shared.slack import error_code
+from shared.slack.client import error_code
+from shared.slack.directory import Directory
 from worker.activity import heartbeating
-from worker.jobs import DEFAULT_APPROVERS, Job, MembershipJob
-from worker.state.policy import groups_in
+from worker.workflow.jobs import DEFAULT_APPROVERS, Job, MembershipJob
+from worker.workflow.state.policy import groups_in
 
 LOOKUP_SECONDS = 3
 

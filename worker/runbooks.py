@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pydantic import JsonValue
 
 from shared import limits
-from shared.contract import RunbookCall
 from shared.errors import UserError
-from shared.plan import MODEL_TOOLS, Reference, Step
+from shared.model.contract import RunbookCall
+from shared.model.plan import MODEL_TOOLS, Reference, Step
 from worker.config import Config
 from worker.config.fields import suggest
 from worker.config.placeholders import fill, fill_text, text_of

@@ -19,21 +19,24 @@ class Guard(NamedTuple):
 
 GUARDS = {
     "single-attempt": Guard(
-        "worker/calls.py",
+        "worker/workflow/calls.py",
         "RetryPolicy(maximum_attempts=1)",
         "RetryPolicy(maximum_attempts=3)",
         checker.REPEATED,
     ),
     "read-back": Guard(
-        "worker/thread/notify.py", "unsure = info.attempt > 1 and", "unsure = False and", checker.DOUBLE
+        "worker/thread/sync/notify.py", "unsure = info.attempt > 1 and", "unsure = False and", checker.DOUBLE
     ),
     "approver-check": Guard(
-        "worker/state/policy.py", "self.is_among(ask.eligible(index)) and", "True and", checker.UNAPPROVED
+        "worker/workflow/state/policy.py",
+        "self.is_among(ask.eligible(index)) and",
+        "True and",
+        checker.UNAPPROVED,
     ),
     "ack-after-storing": Guard(
-        "bot/listeners.py",
+        "bot/slack/listeners/router.py",
         "await self._handle(event, retry)",
-        "self._door.work.spawn(self._handle(event, retry))",
+        "self._context.work.spawn(self._handle(event, retry))",
         checker.LOST,
     ),
 }

@@ -14,7 +14,7 @@ from benchmarks.chaos.evidence import Act, Ask, Job, Whisper
 from okayed.playground.errors import NotAcknowledged
 from okayed.playground.sample import BOT, ONCALL_GROUP, SRE_GROUP, User, dm_with_bot
 from okayed.playground.seen import Message
-from okayed.playground.workspace import Workspace
+from okayed.playground.workspace import WorkspaceStore
 from tests.support.slack import Channel, Slack
 
 # Approvers are shared by few runs at a time, since a direct message does not say which run it is about.
@@ -33,7 +33,7 @@ def hire_approvers(slack: Slack) -> None:
     slack.set_group(SRE_GROUP, SRES)
 
 
-def _hire(workspace: Workspace, user: str) -> str:
+def _hire(workspace: WorkspaceStore, user: str) -> str:
     workspace.put(User(user, user.lower(), user))
     workspace.put(Channel(dm_with_bot(user), "", "im", [user, BOT]))
     return user

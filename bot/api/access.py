@@ -8,8 +8,8 @@ import re
 from aiohttp import hdrs, web
 
 from bot.api.problems import Problem
-from shared.contract import ANONYMOUS_API, Actor
 from shared.errors import UserError
+from shared.model.contract import ANONYMOUS_API, Actor
 from shared.settings import Settings
 
 PREFLIGHT_HEADERS = {
@@ -19,7 +19,7 @@ PREFLIGHT_HEADERS = {
 }
 
 
-class Access:
+class Authenticator:
     def __init__(self, settings: Settings) -> None:
         self._actors = {
             _digest(secret): Actor(id=f"api:{name}", door="api")

@@ -12,15 +12,15 @@ from prometheus_client import Counter, Histogram
 from structlog.contextvars import bind_contextvars
 
 from bot.api import models
-from bot.api.access import PREFLIGHT_HEADERS, Access
+from bot.api.access import PREFLIGHT_HEADERS, Authenticator
 from bot.api.openapi import KEY_PATTERN, document
-from bot.api.operations import OPERATIONS, Call, Operation
+from bot.api.operations import OPERATIONS, ApiRequest, Operation
 from bot.api.problems import Problem
 from bot.api.reading import BODY_BYTES, read_body, read_query
-from shared.contract import Actor, SlackOrigin
 from shared.errors import UserError
 from shared.health import Check, health_routes
-from shared.runs import RunNotFound, Runs
+from shared.model.contract import Actor, SlackOrigin
+from shared.temporal.runs import RunNotFound, Runs
 from shared.wire import encode
 
 REQUEST_ID = "x-request-id"
@@ -36,7 +36,7 @@ log = structlog.get_logger(__name__)
 
 
 def build_app(
-    access: Access, runs: Runs, slack_origin: SlackOrigins, checks: Mapping[str, Check]
+    access: Authenticator, runs: Runs, slack_origin: SlackOrigins, checks: Mapping[str, Check]
 ) -> web.Application:
     app = web.Application(middlewares=[_envelope(access)], client_max_size=BODY_BYTES)
     app.add_routes([web.route(op.method, op.path, _handler(op, runs, slack_origin)) for op in OPERATIONS])
@@ -59,7 +59,7 @@ def _handler(operation: Operation, runs: Runs, slack_origin: SlackOrigins) -> Ha
         else:
             read_query(request, models.Input)  # `?revision=1` must not pass for having been honoured.
             key, given = _idempotency_key(request, by), await read_body(request, takes)
-        answer = await operation.handle(Call(runs, slack_origin, by, run_id, key), given)
+        answer = await operation.handle(ApiRequest(runs, slack_origin, by, run_id, key), given)
         response = web.json_response(body=encode({"data": answer}), status=operation.status)
         if isinstance(answer, models.Started):
             response.headers[hdrs.LOCATION] = f"/agents/{answer.workflow_id}"
@@ -77,7 +77,7 @@ def _idempotency_key(request: web.Request, by: Actor) -> str | None:
     return f"{by.id}\n{key}"
 
 
-def _envelope(access: Access) -> Middleware:
+def _envelope(access: Authenticator) -> Middleware:
     @web.middleware
     async def envelope(request: web.Request, handler: Handler) -> web.StreamResponse:
         began = time.perf_counter()
@@ -97,7 +97,7 @@ def _envelope(access: Access) -> Middleware:
     return envelope
 
 
-async def _admit(access: Access, request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _admit(access: Authenticator, request: web.Request, handler: Handler) -> web.StreamResponse:
     access.check_source(request)
     if request.method == "OPTIONS" and hdrs.ACCESS_CONTROL_REQUEST_METHOD in request.headers:
         if not access.allows_origin(request):

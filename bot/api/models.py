@@ -7,8 +7,8 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from shared import limits
-from shared.contract import Choice, Feedback, Name, RunbookCall, Status, Text
-from shared.views import Summary
+from shared.model.contract import Choice, Feedback, Name, RunbookCall, Status, Text
+from shared.model.views import Summary
 from shared.wire import Wire
 
 _CHANNEL_ID = "^[CGD][A-Z0-9]{1,30}$"
@@ -47,7 +47,7 @@ class Input(Wire):
     model_config = ConfigDict(extra="forbid")
 
 
-class Runbook(RunbookCall):
+class RunbookInput(RunbookCall):
     model_config = ConfigDict(extra="forbid")
 
 
@@ -59,7 +59,7 @@ class Start(Input):
     )
 
     topic: Text | None = None
-    runbook: Runbook | None = None
+    runbook: RunbookInput | None = None
     channel: Channel | None = None
 
     @model_validator(mode="after")
@@ -105,7 +105,7 @@ class Started(Wire):
     workflow_id: str
 
 
-class Page(Wire):
+class RunPage(Wire):
     runs: list[Summary]
     next_page_token: str | None = None
 

@@ -11,28 +11,28 @@ from structlog.contextvars import bind_contextvars
 
 from bot.api import models
 from bot.api.problems import Problem
-from shared.audit import Audit, audit_of
-from shared.contract import (
+from shared.model.audit import Audit, audit_of
+from shared.model.contract import (
     Actor,
     Cancel,
     CatalogRequest,
     Guidance,
-    Message,
     Resolution,
     RunbookInfo,
     RunRequest,
+    Signal,
     SlackOrigin,
     Vote,
 )
-from shared.runs import RunNotFound, Runs, new_id
-from shared.views import State
+from shared.model.views import State
+from shared.temporal.runs import RunNotFound, Runs, new_id
 from shared.wire import Wire
 
 _REFUSALS = {"forbidden": 403, "conflict": 409, "invalid": 400}
 
 
 @dataclass(frozen=True)
-class Call:
+class ApiRequest:
     runs: Runs
     slack_origin: Callable[[str], Awaitable[SlackOrigin]]
     by: Actor
@@ -40,7 +40,7 @@ class Call:
     key: str | None  # The Idempotency-Key, joined to the caller's name.
 
 
-async def start_run(call: Call, body: models.Start) -> models.Started:
+async def start_run(call: ApiRequest, body: models.Start) -> models.Started:
     """Start a run, from a topic or a runbook."""
     request = RunRequest(
         topic=body.topic or (body.runbook.topic if body.runbook else ""),
@@ -62,7 +62,7 @@ async def start_run(call: Call, body: models.Start) -> models.Started:
     return started
 
 
-async def list_runs(call: Call, query: models.Listing) -> models.Page:
+async def list_runs(call: ApiRequest, query: models.Listing) -> models.RunPage:
     """List runs: open ones first, then the newest. Needs no worker."""
     wanted = call.runs.query(
         open=query.open,
@@ -74,40 +74,40 @@ async def list_runs(call: Call, query: models.Listing) -> models.Page:
         started_before=query.started_before,
     )
     rows, following = await call.runs.page(wanted, size=query.limit, token=query.page_token)
-    return models.Page(runs=rows, next_page_token=following)
+    return models.RunPage(runs=rows, next_page_token=following)
 
 
-async def get_run(call: Call, _: models.Input) -> State:
+async def get_run(call: ApiRequest, _: models.Input) -> State:
     """Read a run's state. An open run needs a worker."""
     return await call.runs.state(call.run_id)
 
 
-async def get_audit(call: Call, _: models.Input) -> Audit:
+async def get_audit(call: ApiRequest, _: models.Input) -> Audit:
     """Read who asked, who decided and what was written."""
     return audit_of(await call.runs.record(call.run_id))
 
 
-async def approve_plan(call: Call, body: models.Approve) -> models.Stored:
+async def approve_plan(call: ApiRequest, body: models.Approve) -> models.Stored:
     """Approve or reject the plan, or drop steps from it."""
     return await _decide(call, Vote(**dict(body), by=call.by))
 
 
-async def provide_guidance(call: Call, body: models.Guide) -> models.Stored:
+async def provide_guidance(call: ApiRequest, body: models.Guide) -> models.Stored:
     """Steer the run, or answer the planner's question."""
     return await _decide(call, Guidance(text=body.guidance, by=call.by))
 
 
-async def resolve_pause(call: Call, body: models.Resolve) -> models.Stored:
+async def resolve_pause(call: ApiRequest, body: models.Resolve) -> models.Stored:
     """Answer a pause, such as a write that failed or whose outcome is unknown."""
     return await _decide(call, Resolution(pause=body.pause, choice=body.choice, by=call.by))
 
 
-async def cancel_run(call: Call, _: models.Input) -> models.Stored:
+async def cancel_run(call: ApiRequest, _: models.Input) -> models.Stored:
     """Cancel the run. A write that is running finishes first."""
     return await _decide(call, Cancel(by=call.by))
 
 
-async def list_runbooks(call: Call, query: models.InChannel) -> list[RunbookInfo]:
+async def list_runbooks(call: ApiRequest, query: models.InChannel) -> list[RunbookInfo]:
     """List the runbooks that this caller may run. Needs a worker."""
     return (await call.runs.catalog(CatalogRequest(by=call.by, channel=query.channel))).runbooks
 
@@ -116,7 +116,9 @@ async def list_runbooks(call: Call, query: models.InChannel) -> list[RunbookInfo
 class Operation:
     method: str
     path: str
-    handle: Callable[[Call, Any], Awaitable[Wire | list[RunbookInfo]]]  # Given the query, or a POST's body.
+    handle: Callable[
+        [ApiRequest, Any], Awaitable[Wire | list[RunbookInfo]]
+    ]  # Given the query, or a POST's body.
     status: int
     errors: tuple[int, ...] = ()  # Beyond those that any call can get.
 
@@ -143,7 +145,7 @@ OPERATIONS = (
 )
 
 
-async def _decide(call: Call, message: Message) -> models.Stored:
+async def _decide(call: ApiRequest, message: Signal) -> models.Stored:
     if call.key:
         content = f"{call.key}\n{type(message).__name__}\n{message.model_dump_json()}"
         message.request_id = uuid.uuid5(uuid.NAMESPACE_URL, content).hex

@@ -11,16 +11,16 @@ from functools import partial
 import structlog
 from aiohttp import web
 
-from bot.api.access import Access
+from bot.api.access import Authenticator
 from bot.api.app import REQUEST_ID, build_app
 from bot.api.problems import Problem
-from shared.contract import SlackOrigin
-from shared.directory import Directory
 from shared.errors import UserError
 from shared.health import Check
-from shared.origin import origin_in
-from shared.runs import Runs
+from shared.model.contract import SlackOrigin
 from shared.settings import Settings
+from shared.slack.directory import Directory
+from shared.slack.origin import origin_in
+from shared.temporal.runs import Runs
 
 DRAIN_SECONDS = 10
 
@@ -32,7 +32,7 @@ async def running_api(
     settings: Settings, runs: Runs, directory: Directory | None, checks: Mapping[str, Check]
 ) -> AsyncIterator[str]:
     """Serve REST for the length of the block, and give its address. `checks` decide /readyz."""
-    app = build_app(Access(settings), runs, partial(_slack_origin, directory), checks)
+    app = build_app(Authenticator(settings), runs, partial(_slack_origin, directory), checks)
     runner = web.AppRunner(app, shutdown_timeout=DRAIN_SECONDS)
     await runner.setup()
     try:

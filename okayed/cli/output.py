@@ -6,11 +6,11 @@ from typing import TextIO
 
 from okayed.cli.exits import Exit
 from shared.errors import UserError
-from shared.visible import prose_lines, visible
+from shared.text.reveal import prose_lines, visible
 from shared.wire import encode
 
 
-class Refused(UserError):
+class DecisionRefused(UserError):
     """The run would not take a decision, or the person did not confirm it."""
 
 
@@ -34,13 +34,13 @@ def print_json(value: object) -> None:
 
 
 def report(error: UserError, *, as_json: bool) -> Exit:
-    from shared.connection import Unreachable
-    from shared.runs import NoWorker, RunEnded, RunNotFound, TemporalDown
+    from shared.temporal.connection import Unreachable
+    from shared.temporal.runs import NoWorker, RunEnded, RunNotFound, TemporalDown
 
     code = Exit.ERROR
     if isinstance(error, RunNotFound):
         code = Exit.NOT_FOUND
-    elif isinstance(error, Refused | RunEnded):
+    elif isinstance(error, DecisionRefused | RunEnded):
         code = Exit.REFUSED
     elif isinstance(error, NoWorker | TemporalDown | Unreachable):
         code = Exit.UNAVAILABLE

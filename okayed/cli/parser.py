@@ -86,7 +86,7 @@ def _starting(commands: "Commands") -> None:
     start = _command(
         commands,
         "start",
-        "start:start",
+        "runs.start:start",
         "start a run and print its id",
         "It does not wait for the plan; `okayed watch ID` follows it.",
         examples=(
@@ -98,7 +98,7 @@ def _starting(commands: "Commands") -> None:
     run = _command(
         commands,
         "run",
-        "start:run",
+        "runs.start:run",
         "start a runbook, or list the runbooks",
         "A runbook is a saved plan in okayed.toml. It needs approval like any other.",
         examples=("okayed run", "okayed run bounce service=api"),
@@ -110,11 +110,11 @@ def _starting(commands: "Commands") -> None:
 
 
 def _reading(commands: "Commands") -> None:
-    _command(commands, "show", "read:show", "show a run's plan, progress and answer", of_run=True)
+    _command(commands, "show", "runs.read:show", "show a run's plan, progress and answer", of_run=True)
     watch = _command(
         commands,
         "watch",
-        "watch:watch",
+        "runs.watch:watch",
         "follow a run until it ends",
         "A live view on a terminal, and a line for each event when piped. It waits out a restart of the "
         "worker or Temporal. Exits 0 if the run completed, 10 failed, 11 rejected, 12 cancelled, 13 expired.",
@@ -127,7 +127,7 @@ def _reading(commands: "Commands") -> None:
     listing = _command(
         commands,
         "list",
-        "read:list_runs",
+        "runs.read:list_runs",
         "list runs, open ones first and then the newest",
         "It needs no worker.",
         examples=("okayed list --status awaiting_approval", "okayed list --mine --since 2026-03-01"),
@@ -147,7 +147,7 @@ def _reading(commands: "Commands") -> None:
     audit = _command(
         commands,
         "audit",
-        "read:audit",
+        "runs.read:audit",
         "print a run's whole record, or export a range of dates",
         "A range is written as JSON Lines, one run a line, by when each run started. A run that cannot be "
         "read gets a line with `error`, and the exit code is then 1.",
@@ -167,7 +167,7 @@ def _deciding(commands: "Commands") -> None:
     approve = _command(
         commands,
         "approve",
-        "decide:approve",
+        "runs.decide:approve",
         "show the plan and approve it",
         "The approval holds only for the revision shown. If the plan has writes, a terminal is asked to "
         "confirm, and a script must pass --revision. You vote as cli:LOGIN, which okayed.toml must list as "
@@ -185,7 +185,7 @@ def _deciding(commands: "Commands") -> None:
     reject = _command(
         commands,
         "reject",
-        "decide:reject",
+        "runs.decide:reject",
         "reject the plan, and say what to change",
         "The planner tries again. One person's third rejection ends the run.",
         examples=('okayed reject ID "Only staging, not production"',),
@@ -197,7 +197,7 @@ def _deciding(commands: "Commands") -> None:
     guide = _command(
         commands,
         "guide",
-        "decide:guide",
+        "runs.decide:guide",
         "steer a run, or answer its question",
         "Writes that remain are held until the planner has looked at the guidance.",
         of_run=True,
@@ -206,7 +206,7 @@ def _deciding(commands: "Commands") -> None:
     resolve = _command(
         commands,
         "resolve",
-        "decide:resolve",
+        "runs.decide:resolve",
         "answer a pause, such as a write that failed",
         "The answer holds only for the pause shown. A terminal is asked to confirm, and a script must pass "
         "--pause.",
@@ -224,7 +224,7 @@ def _deciding(commands: "Commands") -> None:
     _command(
         commands,
         "cancel",
-        "decide:cancel",
+        "runs.decide:cancel",
         "cancel a run",
         "Nothing new starts. A write that is running finishes first.",
         of_run=True,
@@ -235,7 +235,7 @@ def _setting_up(commands: "Commands") -> None:
     setup = _command(
         commands,
         "setup",
-        "setup:setup",
+        "admin.setup:setup",
         "connect a Slack workspace and a model",
         "It asks for each value, checks it, and writes .env.local and a starter okayed.toml in this folder. "
         "Run it again to change an answer.",
@@ -245,14 +245,14 @@ def _setting_up(commands: "Commands") -> None:
     _command(
         commands,
         "doctor",
-        "doctor:doctor",
+        "admin.doctor:doctor",
         "check Temporal, the worker, Slack, the model and the tools",
         "Each failure comes with its fix. Exits 1 if any check failed; warnings leave it 0.",
     )
     _command(
         commands,
         "tools",
-        "tools:tools",
+        "admin.tools:tools",
         "list the tools, and which of them write",
         "It starts the servers in okayed.toml itself, so it needs no worker. Exits 1 if one is down.",
     )

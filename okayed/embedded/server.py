@@ -148,8 +148,8 @@ async def _until_listening(process: subprocess.Popen[bytes], folder: Folder, hos
 async def _prepare_namespace(address: str, namespace: str) -> None:
     from temporalio.api.workflowservice.v1 import UpdateNamespaceRequest
 
-    from shared.connection import connect
-    from shared.namespace import ensure_search_attributes, retention
+    from shared.temporal.connection import connect
+    from shared.temporal.namespace import ensure_search_attributes, retention
 
     client, deadline = None, time.monotonic() + _START_SECONDS
     while not client:

@@ -32,19 +32,19 @@ class Envelope:
 
 
 @dataclass(eq=False)
-class Socket:
+class AppSocket:
     ws: web.WebSocketResponse
     transport: asyncio.Transport
     silent: bool = False
 
 
-class Delivery:
+class EventDelivery:
     def __init__(self, faults: Faults, redelivery: Sequence[float], touch: Callable[[], None]) -> None:
         self.redelivery = redelivery
         self.ack_timeout = 3.0
         self.request_url: str | None = None
         self.signing_secret = ""
-        self.sockets: list[Socket] = []
+        self.sockets: list[AppSocket] = []
         self.connections = 0
         self.log: list[Envelope] = []
         self._faults, self._touch = faults, touch
@@ -67,7 +67,7 @@ class Delivery:
         if len(self.sockets) >= MOST_SOCKETS or not request.transport:
             await ws.send_json({"type": "disconnect", "reason": "too_many_websockets"})
             return ws
-        self.sockets.append(socket := Socket(ws, request.transport))
+        self.sockets.append(socket := AppSocket(ws, request.transport))
         self.connections += 1
         self._touch()
         try:
@@ -81,7 +81,7 @@ class Delivery:
             await self._closing.wait()  # A dead peer does not answer a goodbye either.
         return ws
 
-    async def _listen(self, socket: Socket) -> None:
+    async def _listen(self, socket: AppSocket) -> None:
         async for frame in socket.ws:
             if socket.silent:
                 continue

@@ -37,7 +37,7 @@ HEADERS = {
 }
 
 
-class Ask(BaseModel, extra="forbid"):
+class PageRequest(BaseModel, extra="forbid"):
     user: str = REQUESTER
     channel: str = INCIDENTS
     thread: str | None = None
@@ -78,13 +78,13 @@ class Page:
         ):
             app.router.add_post(f"/page/{action.__name__}", self._guarded(action))
 
-    def _guarded(self, action: Callable[[Person, Ask], Awaitable[Json]]) -> Handler:
+    def _guarded(self, action: Callable[[Person, PageRequest], Awaitable[Json]]) -> Handler:
         async def handle(request: web.Request) -> web.Response:
             given = request.headers.get("Authorization", "").encode(errors="replace")
             if not hmac.compare_digest(given, f"Bearer {self._workspace.secrets['page']}".encode()):
                 return _refuse(401, "Open the playground by the link that okayed printed when it started.")
             try:
-                ask = Ask.model_validate_json(await request.read())
+                ask = PageRequest.model_validate_json(await request.read())
                 if ask.user not in self._workspace.users or ask.channel not in self._workspace.channels:
                     return _refuse(404, "The playground has no such person or channel.")
                 return web.json_response(await action(self._slack.person(ask.user), ask))
@@ -97,7 +97,7 @@ class Page:
 
         return handle
 
-    async def state(self, person: Person, ask: Ask) -> Json:
+    async def state(self, person: Person, ask: PageRequest) -> Json:
         workspace = self._workspace
         if ask.after == workspace.version:
             with suppress(TimeoutError):
@@ -123,7 +123,7 @@ class Page:
             "channels": [asdict(channel) for channel in channels.values()],
         }
 
-    async def send(self, person: Person, ask: Ask) -> Json:
+    async def send(self, person: Person, ask: PageRequest) -> Json:
         """What the composer does with a line of text."""
         if not (typed := ask.text.strip()):
             raise NotPossible("Type a message first.")
@@ -138,7 +138,7 @@ class Page:
             await person.command(typed, ask.channel)
         return {"ts": sent}
 
-    async def click(self, person: Person, ask: Ask) -> Json:
+    async def click(self, person: Person, ask: PageRequest) -> Json:
         surfaces: dict[str, Message | View | None] = {"home": person.home, "modal": person.modal}
         surfaces |= self._workspace.ephemerals[person.id]
         if not (surface := surfaces.get(ask.on) or self._workspace.messages[ask.channel].get(ask.on)):
@@ -146,22 +146,22 @@ class Page:
         await person.click(surface, ask.label, ask.nth)
         return {}
 
-    async def submit(self, person: Person, ask: Ask) -> Json:
+    async def submit(self, person: Person, ask: PageRequest) -> Json:
         sent = self._workspace.next_ts()
         return {"errors": await person.submit(ask.answers), "ts": sent}
 
-    async def close(self, person: Person, _: Ask) -> Json:
+    async def close(self, person: Person, _: PageRequest) -> Json:
         await person.close_modal()
         return {}
 
-    async def home(self, person: Person, _: Ask) -> Json:
+    async def home(self, person: Person, _: PageRequest) -> Json:
         await person.open_home()
         return {}
 
-    async def alert(self, _: Person, ask: Ask) -> Json:
+    async def alert(self, _: Person, ask: PageRequest) -> Json:
         return {"ts": (await self._slack.alert(channel=ask.channel)).ts}
 
-    async def file(self, _: Person, ask: Ask) -> Json:
+    async def file(self, _: Person, ask: PageRequest) -> Json:
         if not (file := self._workspace.files.get(ask.file)):
             raise NotPossible("That file is no longer there.")
         return file

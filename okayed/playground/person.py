@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from okayed.playground.arguments import Arguments
+from okayed.playground.api.arguments import Arguments
+from okayed.playground.api.views import fill
 from okayed.playground.errors import ApiError, NotAcknowledged, NotPossible
 from okayed.playground.sample import APP, BOT, INCIDENTS, TEAM, Channel, dm_with_bot
 from okayed.playground.seen import Message, View
 from okayed.playground.text import Json
-from okayed.playground.views import fill
 from okayed.playground.workspace import new_id
 
 if TYPE_CHECKING:

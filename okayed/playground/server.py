@@ -13,19 +13,19 @@ from aiohttp.typedefs import Handler
 
 from okayed.manifest import Manifest
 from okayed.playground import sample
-from okayed.playground.api import Api, Method
-from okayed.playground.chat import Chat
-from okayed.playground.delivery import Delivery
-from okayed.playground.directory import Directory
+from okayed.playground.api.chat import Chat
+from okayed.playground.api.directory import ReadMethods
+from okayed.playground.api.dispatch import Api, Method
+from okayed.playground.api.files import Files
+from okayed.playground.api.views import Views
+from okayed.playground.delivery import EventDelivery
 from okayed.playground.faults import POSTS_A_MINUTE, TIER_2, TIER_3, TIER_4, Faults
-from okayed.playground.files import Files
 from okayed.playground.journal import Journal
 from okayed.playground.page import Page
 from okayed.playground.person import Person
 from okayed.playground.seen import Message
 from okayed.playground.text import Json
-from okayed.playground.views import Views
-from okayed.playground.workspace import Workspace
+from okayed.playground.workspace import WorkspaceStore
 from shared.errors import UserError
 
 T = TypeVar("T")
@@ -59,12 +59,12 @@ class Playground:
         self.port, self._state_file, self._events = port, state_file, manifest.events
         self._host = host
         self.faults = Faults(seed)
-        self.workspace = Workspace(self._emit)
-        self.delivery = Delivery(self.faults, redelivery, self.workspace.touch)
+        self.workspace = WorkspaceStore(self._emit)
+        self.delivery = EventDelivery(self.faults, redelivery, self.workspace.touch)
         self.delivery.request_url = request_url
         self.chat = Chat(self.workspace)
         self.views = Views(self.workspace)
-        self.directory = Directory(self.workspace, self.chat, manifest.scopes)
+        self.directory = ReadMethods(self.workspace, self.chat, manifest.scopes)
         self.files = Files(self.workspace, self.chat, manifest.scopes)
         self.api = Api(self.workspace, self._methods(), self.chat.respond, manifest.scopes, self.faults)
         self.api.rate_limits = rate_limits

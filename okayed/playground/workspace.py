@@ -23,7 +23,7 @@ def new_id(prefix: str) -> str:
     return prefix + secrets.token_hex(5).upper()
 
 
-class Workspace:
+class WorkspaceStore:
     def __init__(self, emit: Callable[[str, Json], None]) -> None:
         self.emit = emit
         self.mention_first = False  # Slack promises no order between a mention's two events.

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from okayed.embedded import temporal_binary
-from shared.contract import Actor, RunbookCall, Vote
-from shared.runs import Runs
+from shared.model.contract import Actor, RunbookCall, Vote
+from shared.temporal.runs import Runs
 from tests.support.cli_sample import CONFIG, done
 from tests.support.processes import OKAYED, env_of
 from tests.support.temporal import eventually
@@ -72,7 +72,7 @@ async def test_a_yes_at_the_terminal_holds_only_for_the_revision_shown(app, shel
     async with terminal(shell, "approve", id) as screen:
         await screen.answer("Approve revision 2", "\x03")
         assert (await screen.exit_code(), "Traceback" in screen.screen) == (130, False)
-    assert (await app.runs.record(id)).open_ask.ballots == []
+    assert (await app.runs.record(id)).open_ask.votes == []
 
     async with terminal(shell, "approve", id) as screen:
         await screen.shows("Since revision 1, removed: c")

@@ -9,7 +9,7 @@ import pytest
 import yaml
 from dotenv import dotenv_values
 
-from okayed.cli.starter import write_starter
+from okayed.cli.admin.starter import write_starter
 from okayed.manifest import Manifest
 from shared.errors import UserError
 from tests.support.model import KEY, NAME, ScriptedModel, http_error

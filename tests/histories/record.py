@@ -11,11 +11,20 @@ from pathlib import Path
 
 import pytest
 
-from shared.contract import Actor, Cancel, Guidance, Resolution, RunbookCall, SlackOrigin, ThreadLost, Vote
+from shared.model.contract import (
+    Actor,
+    Cancel,
+    Guidance,
+    Resolution,
+    RunbookCall,
+    SlackOrigin,
+    ThreadLost,
+    Vote,
+)
 from tests.support.model import Gate, http_error, keep, open_argument, plan, question, reads, reference, step
 from tests.support.slack import INCIDENTS, ONCALL, REQUESTER, SRE_ONE, SRE_TWO, STAFF
 from tests.support.temporal import eventually
-from worker.jobs import WriteResult
+from worker.workflow.jobs import WriteResult
 
 FOLDER = Path(__file__).with_name(version("okayed"))
 CONFIG = """

@@ -6,18 +6,18 @@ import pytest
 from temporalio.testing import ActivityEnvironment
 
 from okayed.parts import pointed_at
-from shared.contract import Actor, RunRequest, SlackOrigin
-from shared.directory import Directory
-from shared.plan import Step
-from shared.record import Progress
-from shared.redact import Redactor
-from shared.runs import Runs
-from shared.slack import slack_client, slack_session
+from shared.model.contract import Actor, RunRequest, SlackOrigin
+from shared.model.plan import Step
+from shared.model.record import Progress
+from shared.slack.client import slack_client, slack_session
+from shared.slack.directory import Directory
+from shared.temporal.runs import Runs
+from shared.text.redact import Redactor
 from tests.support.slack import INCIDENTS, REQUESTER
 from worker.agent.activities import AgentActivities
 from worker.config import Config
-from worker.jobs import ANSWER, Brief, PlanJob, StepReport, StepResult, ThinkJob
 from worker.tools.registry import Registry
+from worker.workflow.jobs import ANSWER, BatchJob, Brief, PlanJob, StepReport, StepResult
 
 TASK = "Summarise the checkout incident and draft a status update"
 
@@ -59,7 +59,7 @@ class Agent:
         return await self._think(ANSWER, _brief(request, brief))
 
     async def _think(self, id, brief):
-        job = ThinkJob(number=1, steps=[id], brief=brief)
+        job = BatchJob(number=1, steps=[id], brief=brief)
         thoughts = await ActivityEnvironment().run(self._activities.think, job)
         return StepResult(output=thoughts.outputs[id], usage=thoughts.usage)
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from aiohttp import ClientSession
 
 from bot.api import running_api
-from shared.runs import Runs
 from shared.settings import Settings
+from shared.temporal.runs import Runs
 from tests.support.temporal import eventually
 
 TOKENS = "ci:ci-secret,release:release-secret"

@@ -3,11 +3,11 @@
 import itertools
 from datetime import UTC, datetime, timedelta
 
-from shared.contract import Actor, RunRequest, SlackOrigin
-from shared.plan import Requirement, Step
-from shared.runs import SIGNALS
-from worker.jobs import Proposal, StepResult, Terms, WriteResult
-from worker.state import Inbox, RunState, Turn
+from shared.model.contract import Actor, RunRequest, SlackOrigin
+from shared.model.plan import Requirement, Step
+from shared.temporal.runs import SIGNALS
+from worker.workflow.jobs import Proposal, StepResult, Terms, WriteResult
+from worker.workflow.state import NextAction, RunState, Signals
 
 KINDS = {signal.value: kind for kind, signal in SIGNALS.items()}
 ONCALL = Requirement(approvers=["@oncall"])
@@ -46,7 +46,7 @@ class Run:
         }
         request = RunRequest(topic="A task", by=actor(requester), slack=SlackOrigin(channel="C1"))
         self.state = RunState("agent-1", "first-run", request, self.now)
-        self.inbox = Inbox(self.state)
+        self.signals = Signals(self.state)
         self.record = self.state.record
         self.reading = {}
         self.order = None
@@ -72,7 +72,7 @@ class Run:
         return [order.call.step_id for order in self.orders]
 
     def plan(self, *steps, kind="plan", text=None):
-        assert self.state.turn is Turn.PLAN
+        assert self.state.next_action is NextAction.PLAN
         job = self.state.start_planning(self.now)
         proposal = Proposal(kind=kind, steps=list(steps), text=text, author="model", terms=self.terms)
         self.state.propose(job, proposal, self.now)
@@ -80,7 +80,7 @@ class Run:
         return job
 
     def work(self):
-        while self.state.turn is Turn.WORK:
+        while self.state.next_action is NextAction.WORK:
             self.reading |= {step.id: (step, ticket) for step, ticket in self.state.start_reads(self.now)}
             if order := self.state.start_write(self.now):
                 self.order = order
@@ -99,25 +99,25 @@ class Run:
         self.work()
 
     def answer(self):
-        assert self.state.turn is Turn.ANSWER
+        assert self.state.next_action is NextAction.ANSWER
         self.state.answer(StepResult(output="The answer"), self.now)
 
     def wait(self, seconds):
         end = self.now + timedelta(seconds=seconds)
-        while (alarm := self.state.next_alarm) and alarm <= end:
-            self.now = max(self.now, alarm)
+        while (deadline := self.state.next_deadline) and deadline <= end:
+            self.now = max(self.now, deadline)
             self.state.tick(self.now)
         self.now = end
 
     def signal(self, name, *payload):
-        self.inbox.receive(name, KINDS[name], payload, self.now)
+        self.signals.receive(name, KINDS[name], payload, self.now)
         self.work()
 
     def look_up(self):
-        while self.inbox.waiting:
-            who = self.inbox.waiting[0].message.by.id
-            asked = self.inbox.groups_to_look_up(self.inbox.waiting[0])
-            self.inbox.judge_next([group for group in asked if who in self.groups.get(group, ())], self.now)
+        while self.signals.waiting:
+            who = self.signals.waiting[0].message.by.id
+            asked = self.signals.groups_to_look_up(self.signals.waiting[0])
+            self.signals.judge_next([group for group in asked if who in self.groups.get(group, ())], self.now)
         self.work()
 
     def send(self, name, by, *, look_up=True, **body):
@@ -126,7 +126,7 @@ class Run:
         self.signal(name, {"by": by.model_dump(), "requestId": request_id, **body})
         if look_up:
             self.look_up()
-        return self.inbox.verdicts.get(request_id)
+        return self.signals.verdicts.get(request_id)
 
     def approve(self, by="UONCALL", **body):
         return self.send(

@@ -14,10 +14,10 @@ from contextlib import AsyncExitStack
 import pytest
 
 from okayed.parts import pointed_at, running_parts
-from shared.connection import connect
-from shared.contract import RunRequest
-from shared.redact import Redactor
-from shared.runs import NoWorker, Runs, new_id
+from shared.model.contract import RunRequest
+from shared.temporal.connection import connect
+from shared.temporal.runs import NoWorker, Runs, new_id
+from shared.text.redact import Redactor
 from tests.support.slack import INCIDENTS, Slack
 from tests.support.temporal import eventually, free_port
 

@@ -10,8 +10,8 @@ import uuid
 import pytest
 
 from okayed.embedded import embedded_temporal
-from shared.connection import connect
 from shared.settings import Settings
+from shared.temporal.connection import connect
 
 _reservations = []
 

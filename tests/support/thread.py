@@ -5,16 +5,16 @@ from datetime import UTC, datetime
 
 import pytest
 
-from shared.contract import RunRequest, SlackOrigin
-from shared.directory import Directory
-from shared.slack import slack_session
+from shared.model.contract import RunRequest, SlackOrigin
+from shared.slack.client import slack_session
+from shared.slack.directory import Directory
 from shared.wire import encode
 from tests.support.rules import Run, actor
 from tests.support.slack import ONCALL, REQUESTER, SRE_LEAD, SRE_ONE, SRE_TWO, Slack
-from worker.jobs import StepResult, ThreadView
-from worker.state import Inbox, RunState, snapshots
-from worker.thread.calls import Later
-from worker.thread.notify import Notifier
+from worker.thread.sync.calls import TryLater
+from worker.thread.sync.notify import Notifier
+from worker.workflow.jobs import StepResult, ThreadView
+from worker.workflow.state import RunState, Signals, snapshots
 
 
 class ShownRun(Run):
@@ -25,7 +25,7 @@ class ShownRun(Run):
         self.groups = {"@oncall": {ONCALL}, "@sre": {SRE_ONE, SRE_TWO}, "@sre-leads": {SRE_LEAD}}
         request = RunRequest(topic=topic, by=actor(by), slack=SlackOrigin(channel=self.channel, **origin))
         self.state = RunState(f"agent-{uuid.uuid4()}", "first-run", request, self.now)
-        self.inbox, self.record = Inbox(self.state), self.state.record
+        self.signals, self.record = Signals(self.state), self.state.record
         self.run_id, self._unsure = "first-run", False
         if steps:
             self.plan(*steps)
@@ -33,7 +33,7 @@ class ShownRun(Run):
     async def view(self):
         record = snapshots.record_for_thread(self.state)
         view = ThreadView(
-            version=self.state.version, record=record, notices=self.inbox.notices, first_run_id="first-run"
+            version=self.state.version, record=record, notices=self.signals.notices, first_run_id="first-run"
         )
         return ThreadView.model_validate_json(encode(view))
 
@@ -41,13 +41,13 @@ class ShownRun(Run):
         """One attempt at `notify`, whose result is kept as the workflow keeps it."""
         try:
             done = await self.notifier.draw(self.view, self.run_id, unsure=self._unsure)
-        except Later as later:
+        except TryLater as later:
             self._unsure = later.maybe_done
             raise
         self._unsure, thread = False, self.record.thread
         thread.ts, thread.link = done.thread_ts or thread.ts, done.link or thread.link
         thread.posted |= done.posted
-        self.inbox.notices = [notice for notice in self.inbox.notices if notice.key not in done.posted]
+        self.signals.notices = [notice for notice in self.signals.notices if notice.key not in done.posted]
         if done.lost:
             self.state.lose_thread(done.lost, self.now)
         return done
@@ -56,7 +56,7 @@ class ShownRun(Run):
         """Whether everything is shown."""
         try:
             return (await self.show()).again_in is None
-        except Later:
+        except TryLater:
             return False
 
     def approve(self, by=ONCALL, **body):

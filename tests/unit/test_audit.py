@@ -1,7 +1,7 @@
 import pytest
 
-from shared.audit import Audit, audit_of, audit_text
-from shared.plan import Reference
+from shared.model.audit import Audit, audit_of, audit_text
+from shared.model.plan import Reference
 from shared.wire import encode
 from tests.support.rules import HOUR, TWO_SRES, Run, write
 

@@ -1,9 +1,9 @@
 import pytest
 
-from shared.contract import RunbookCall, RunRequest
 from shared.errors import UserError
-from shared.plan import Reference, Step
-from shared.redact import Redactor
+from shared.model.contract import RunbookCall, RunRequest
+from shared.model.plan import Reference, Step
+from shared.text.redact import Redactor
 from worker.config import Config
 from worker.config.schemas import argument_problems
 from worker.runbooks import expand

@@ -3,11 +3,11 @@ from typing import get_args
 
 import pytest
 
-from okayed.cli.dates import time_range
-from okayed.cli.door import me
 from okayed.cli.parser import CHOICES, STATUSES
-from shared.contract import Choice, Status
+from okayed.cli.runs.client import me
+from okayed.cli.runs.dates import time_range
 from shared.errors import UserError
+from shared.model.contract import Choice, Status
 
 
 def test_the_parser_offers_the_contract_s_choices_and_every_listed_status():

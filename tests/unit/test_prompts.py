@@ -4,8 +4,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from shared.errors import UserError
-from shared.redact import Redactor
-from worker.agent.prompt import Prompt
+from shared.text.redact import Redactor
+from worker.agent.llm.prompt import Prompt
 from worker.agent.sources import REMOVED, as_text, without_invented_links
 
 

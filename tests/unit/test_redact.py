@@ -3,7 +3,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from shared.redact import Redactor
+from shared.text.redact import Redactor
 
 SECRET = 'sk/é "a+b"&\\9'
 

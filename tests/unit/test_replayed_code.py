@@ -51,7 +51,7 @@ def impurities(tree):
 
 
 def replayed():
-    trees, waiting = {}, ["worker.workflow"]
+    trees, waiting = {}, ["worker.workflow.workflows"]
     while waiting:
         if (module := waiting.pop()) not in trees and module.startswith(OURS):
             trees[module] = ast.parse(file_of(module).read_text())
@@ -61,7 +61,7 @@ def replayed():
 
 def test_replayed_code_is_pure():
     trees = replayed()
-    assert {"worker.state.run", "shared.record", "shared.limits"} <= trees.keys()
+    assert {"worker.workflow.state.run", "shared.model.record", "shared.limits"} <= trees.keys()
     assert [(module, name) for module, tree in trees.items() for name in impurities(tree)] == []
 
 

@@ -1,10 +1,10 @@
 import pytest
 
-from bot.access import outsider
-from bot.grammar import Intent, run_reference, runbook_call, understand
-from bot.speech import Speech
-from shared.directory import Workspace
+from bot.slack.access import outsider
+from bot.slack.parsing.command import Intent, run_reference, runbook_call, understand
+from bot.slack.parsing.message import UserMessage
 from shared.errors import UserError
+from shared.slack.directory import Workspace
 
 RUN = "agent-0f8fad5b-d9cb-469f-a165-70867728950e"
 
@@ -151,5 +151,5 @@ def test_only_full_members_of_the_organisation_are_insiders(user, team, why):
     ],
 )
 def test_whom_a_reply_is_for(text, left_alone, stop):
-    said = Speech.of({"user": "U1", "ts": "2.0", "thread_ts": "1.0", "text": text}, "C1", "UBOT")
+    said = UserMessage.of({"user": "U1", "ts": "2.0", "thread_ts": "1.0", "text": text}, "C1", "UBOT")
     assert (said.left_alone, said.says_stop) == (left_alone, stop)

@@ -1,6 +1,6 @@
 import pytest
 
-from shared.slack_text import decode, message_text
+from shared.slack.decoding import decode, message_text
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from shared.contract import Actor
-from shared.plan import Requirement
-from shared.views import Summary
+from shared.model.contract import Actor
+from shared.model.plan import Requirement
+from shared.model.views import Summary
 from tests.support.rules import HOUR, ONCALL, TWO_SRES, Run, think, write
 
 
@@ -20,7 +20,7 @@ def test_a_bystander_can_neither_decide_nor_steer_and_is_told():
     ]
     assert {verdict.code for verdict in verdicts} == {"forbidden"}
     assert (run.status, run.record.guidance, len(run.record.refusals)) == ("awaiting_approval", [], 4)
-    assert [notice.returned_text for notice in run.inbox.notices] == [None, "Mine", "Typed", None]
+    assert [notice.returned_text for notice in run.signals.notices] == [None, "Mine", "Typed", None]
 
 
 def test_the_requester_approves_a_write_only_as_an_approver():
@@ -56,7 +56,7 @@ def test_votes_lapse_with_the_revision_and_a_stale_vote_points_to_the_new_card()
     run.plan(write("b", needs=[TWO_SRES]))
     assert "revision 2" in run.approve("USRE1", revision=1).reason
     assert not run.reject(revision=1, feedback="Typed late").accepted
-    assert (run.inbox.notices[-1].link_to_ask, run.inbox.notices[-1].returned_text) == (2, "Typed late")
+    assert (run.signals.notices[-1].link_to_ask, run.signals.notices[-1].returned_text) == (2, "Typed late")
     run.approve("USRE2")
     assert (run.orders, run.ask.missing) == ([], {0: 1})
 
@@ -80,9 +80,9 @@ def test_membership_is_read_at_the_click_and_a_failed_lookup_refuses():
     run.groups["@oncall"].remove("UONCALL")
     assert run.approve("UONCALL").code == "forbidden"
     run.approve("UONCALL2", look_up=False)
-    run.inbox.judge_next(None, run.now)
+    run.signals.judge_next(None, run.now)
     assert (run.orders, run.status) == ([], "awaiting_approval")
-    assert "Try again" in run.inbox.notices[-1].text
+    assert "Try again" in run.signals.notices[-1].text
 
 
 def test_an_outsider_is_refused_even_when_listed():
@@ -152,9 +152,9 @@ def test_plain_replies_steer_only_from_the_requester():
     run = Run(think("a"))
     run.guide("-", "UX", plainReply=True)
     run.cancel("UX", plainReply=True)
-    assert (run.inbox.notices, run.record.refusals) == ([], [])
+    assert (run.signals.notices, run.record.refusals) == ([], [])
     run.guide("-", "UONCALL", plainReply=True)
-    assert ([notice.user for notice in run.inbox.notices], run.record.guidance) == (["UONCALL"], [])
+    assert ([notice.user for notice in run.signals.notices], run.record.guidance) == (["UONCALL"], [])
     run.guide("approve", plainReply=True)
     assert (run.status, len(run.record.guidance)) == ("awaiting_approval", 1)
     run.cancel("UONCALL", plainReply=True)

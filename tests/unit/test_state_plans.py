@@ -3,11 +3,11 @@
 import pytest
 
 from shared import limits
-from shared.plan import difference
-from shared.views import Result, State
+from shared.model.plan import difference
+from shared.model.views import Result, State
 from tests.support.rules import HOUR, Run, read, think, write
-from worker.jobs import StepResult
-from worker.state import Turn, snapshots
+from worker.workflow.jobs import StepResult
+from worker.workflow.state import NextAction, snapshots
 
 
 def test_nothing_starts_before_approval_and_independent_steps_start_together():
@@ -111,7 +111,7 @@ def test_cancel_ends_the_run_in_every_state(moves):
     ]:
         move()
     run.cancel()
-    assert (run.status, run.state.turn, run.ask) == ("cancelled", Turn.OVER, None)
+    assert (run.status, run.state.next_action, run.ask) == ("cancelled", NextAction.OVER, None)
     assert "running" not in run.statuses.values()
 
 

@@ -6,9 +6,9 @@ The observer knows only what was on each card, who clicked it, and which calls r
 import random
 from collections import Counter, defaultdict
 
-from shared.plan import Requirement
+from shared.model.plan import Requirement
 from tests.support.rules import HOUR, ONCALL, TWO_SRES, Run, read, think, write
-from worker.state import Turn
+from worker.workflow.state import NextAction
 
 PEOPLE = ["UASKER", "UONCALL", "USRE1", "USRE2", "ULEAD", "UX", "api:anonymous"]
 ESCALATING = Requirement(approvers=["@oncall"], escalate_after=HOUR, escalate_to=["@leads"], rule="rule 2")
@@ -38,10 +38,10 @@ class World:
         for _ in range(150):
             self.random.choice(moves)()
             self.look()
-            if self.run.state.turn is Turn.OVER:
+            if self.run.state.next_action is NextAction.OVER:
                 break
-            if self.run.state.turn is Turn.WAIT:
-                waits_for = (self.run.ask, self.run.inbox.waiting, "running" in self.run.statuses.values())
+            if self.run.state.next_action is NextAction.WAIT:
+                waits_for = (self.run.ask, self.run.signals.waiting, "running" in self.run.statuses.values())
                 assert any(waits_for), "The run is waiting for nothing."
         return self
 
@@ -72,9 +72,9 @@ class World:
 
     def plan(self):
         state = self.run.state
-        if state.turn is not Turn.PLAN:
+        if state.next_action is not NextAction.PLAN:
             return
-        job, pending = state.start_planning(self.run.now), state.board.having("pending", "failed", "unknown")
+        job, pending = state.start_planning(self.run.now), state.steps.having("pending", "failed", "unknown")
         kind = self.random.choice(
             ["keep", "unreviewed", "plan"] if job.purpose == "review" else ["plan"] * 9 + ["question"]
         )

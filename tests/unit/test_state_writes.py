@@ -2,11 +2,11 @@
 
 import pytest
 
-from shared.plan import Reference
-from shared.record import Progress
+from shared.model.plan import Reference
+from shared.model.record import Progress
 from tests.support.rules import TWO_SRES, Run, read, think, write
-from worker.jobs import Background, StepReport
-from worker.state import Turn
+from worker.workflow.jobs import Background, StepReport
+from worker.workflow.state import NextAction
 
 
 def approved(*steps, **terms):
@@ -235,7 +235,7 @@ def test_an_approvers_guidance_holds_writes_while_they_are_looked_up():
     run.wrote()
     assert run.ordered == ["a"]
     run.look_up()
-    assert run.state.turn is Turn.PLAN
+    assert run.state.next_action is NextAction.PLAN
 
 
 def test_cancel_lets_the_running_write_finish_and_starts_no_other():

@@ -1,6 +1,6 @@
 """What the agent's activities need a real run for."""
 
-from shared.contract import Cancel, Vote
+from shared.model.contract import Cancel, Vote
 from tests.support.agent import asked
 from tests.support.model import ANSWER, TOKENS, Gate, http_error, plan, reads, reference, step
 from tests.support.tools import Tools

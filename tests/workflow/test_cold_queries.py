@@ -3,7 +3,7 @@
 import asyncio
 from datetime import UTC, datetime
 
-from shared.contract import Guidance, Vote
+from shared.model.contract import Guidance, Vote
 
 
 async def test_a_run_does_not_go_on_from_a_replay_that_served_a_query(stack):

@@ -10,7 +10,7 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from okayed.embedded import temporal_binary
-from shared.runs import new_id
+from shared.temporal.runs import new_id
 from tests.support.model import KEY, Gate, http_error, plan, question, step
 from tests.support.temporal import eventually
 from tests.support.tools import APPROVAL

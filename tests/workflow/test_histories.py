@@ -9,9 +9,9 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
-from shared.connection import data_converter
+from shared.model.views import Result
 from shared.settings import Settings
-from shared.views import Result
+from shared.temporal.connection import data_converter
 from shared.wire import encode
 from tests.support.compatibility import differences
 from worker.main import WORKFLOWS

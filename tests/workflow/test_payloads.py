@@ -13,10 +13,10 @@ from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.common import RawValue
 from temporalio.worker import Worker
 
-from shared.connection import connect
-from shared.encryption import ENCODING, KEY_ID, key_id
 from shared.errors import UserError
-from shared.payloads import UNREADABLE
+from shared.temporal.connection import connect
+from shared.temporal.converter import UNREADABLE
+from shared.temporal.encryption import ENCODING, KEY_ID, key_id
 from tests.support.probe import Note, Probe, shout
 from tests.support.temporal import eventually
 

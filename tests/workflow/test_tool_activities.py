@@ -13,15 +13,15 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from shared.connection import connect
-from shared.contract import Actor, Catalog, CatalogRequest, Query, RunbookCall, Signal
-from shared.redact import Redactor
+from shared.model.contract import Actor, Catalog, CatalogRequest, Query, RunbookCall, SignalName
+from shared.temporal.connection import connect
+from shared.text.redact import Redactor
 from tests.support.temporal import eventually, free_port
 from tests.support.tools import APPROVAL, Tools
-from worker.jobs import Call, Job, ProgressReport, StepResult, WriteOrder, WriteResult
 from worker.tools.activities import ToolActivities
 from worker.tools.registry import Registry
 from worker.tools.writing import FRESH_SECONDS
+from worker.workflow.jobs import Job, ProgressReport, StepResult, ToolCall, WriteOrder, WriteResult
 
 API = {"service": "api"}
 RUNBOOKS = """
@@ -70,11 +70,11 @@ class Orderer:
     def reported(self):
         return self.reports
 
-    @workflow.signal(name=Signal.REPORT_WRITE)
+    @workflow.signal(name=SignalName.REPORT_WRITE)
     def report_write(self, result: dict):
         self.reports.append(result)
 
-    @workflow.signal(name=Signal.REPORT_PROGRESS)
+    @workflow.signal(name=SignalName.REPORT_PROGRESS)
     def report_progress(self, report: ProgressReport):
         self.reports.append(report.text)
 
@@ -90,7 +90,7 @@ class Bench:
 
     def call(self, tool, **fields):
         known = {"arguments": API, "fingerprint": self.toolbox.tools[tool].fingerprint}
-        return Call(step_id="s", tool=tool, **known | fields)
+        return ToolCall(step_id="s", tool=tool, **known | fields)
 
     async def start(self, job, argument, result_type, told=None):
         return await self.client.start_workflow(

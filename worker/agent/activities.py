@@ -10,22 +10,31 @@ from temporalio import activity
 from temporalio.client import WorkflowHandle
 from temporalio.service import RPCError
 
-from shared.contract import Query, RunRequest, Signal
-from shared.directory import Directory
-from shared.record import Usage
-from shared.redact import Redactor
-from shared.runs import CALL_TIMEOUT, Runs
+from shared.model.contract import Query, RunRequest, SignalName
+from shared.model.record import Usage
 from shared.settings import Settings
+from shared.slack.directory import Directory
+from shared.temporal.runs import CALL_TIMEOUT, Runs
+from shared.text.redact import Redactor
 from worker.activity import heartbeating, own_run
 from worker.agent import filler, planner
 from worker.agent.assignment import Assignment
 from worker.agent.conversation import Conversation, Fetches
-from worker.agent.model import Budget, Model, open_endpoint
+from worker.agent.llm.model import Model, Spending, open_endpoint
+from worker.agent.model_batch import ModelBatch
 from worker.agent.recall import recall
-from worker.agent.stretch import Stretch
 from worker.config import Config
-from worker.jobs import Background, Brief, Job, PlanJob, ProgressReport, Proposal, ThinkJob, Thoughts
 from worker.tools.registry import Registry
+from worker.workflow.jobs import (
+    Background,
+    BatchJob,
+    BatchOutputs,
+    Brief,
+    Job,
+    PlanJob,
+    ProgressReport,
+    Proposal,
+)
 
 
 class AgentActivities:
@@ -76,9 +85,9 @@ class AgentActivities:
         return proposal
 
     @activity.defn(name=Job.THINK)
-    async def think(self, job: ThinkJob) -> Thoughts:
+    async def think(self, job: BatchJob) -> BatchOutputs:
         async with self._assignment(job.brief, job.steps) as (work, spent):
-            return await Stretch(job, work, spent, own_run(self._runs.client), self._redact).run()
+            return await ModelBatch(job, work, spent, own_run(self._runs.client), self._redact).run()
 
     @asynccontextmanager
     async def _assignment(
@@ -95,7 +104,7 @@ class AgentActivities:
                 else await run.query(Query.BRIEF, steps, result_type=Brief)
             )
             request, terms = known.request, self._config.terms(known.request)
-            budget, chars = Budget(terms, known.usage, spent), self._settings.openai_prompt_chars
+            budget, chars = Spending(terms, known.usage, spent), self._settings.openai_prompt_chars
             work = Assignment(
                 brief=known,
                 terms=terms,
@@ -121,7 +130,7 @@ class AgentActivities:
         async def send() -> None:
             with suppress(RPCError):  # Progress may be lost; the work does not wait for it.
                 report = ProgressReport(step_id=step_id, text=text)
-                await run.signal(Signal.REPORT_PROGRESS, report, rpc_timeout=CALL_TIMEOUT)
+                await run.signal(SignalName.REPORT_PROGRESS, report, rpc_timeout=CALL_TIMEOUT)
 
         task = asyncio.create_task(send())
         self._reports.add(task)

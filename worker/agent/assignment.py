@@ -4,14 +4,14 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
-from shared.plan import Step
-from shared.record import StepStatus
+from shared.model.plan import Step
+from shared.model.record import StepStatus
 from worker.agent.conversation import Conversation
-from worker.agent.model import Model
-from worker.agent.prompt import Prompt, briefed
-from worker.agent.research import Research, Shelf
-from worker.jobs import NO_REASON, Brief, Terms
+from worker.agent.llm.model import Model
+from worker.agent.llm.prompt import Prompt, briefed
+from worker.agent.research import Research, ToolIndex
 from worker.tools.toolbox import Toolbox
+from worker.workflow.jobs import NO_REASON, Brief, Terms
 
 
 @dataclass
@@ -43,5 +43,5 @@ class Assignment:
 
     async def research(self, model: Model, focus: str, *, writes: bool) -> Research:
         toolbox = await self.toolbox()
-        shelf = Shelf(toolbox, f"{focus}\n{self.subject}", writes=writes)
-        return Research(model, toolbox, shelf, self.conversation, partial(self.tell, self.step_id))
+        index = ToolIndex(toolbox, f"{focus}\n{self.subject}", writes=writes)
+        return Research(model, toolbox, index, self.conversation, partial(self.tell, self.step_id))

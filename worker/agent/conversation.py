@@ -10,11 +10,11 @@ from aiohttp import ClientError
 from slack_sdk.errors import SlackApiError
 
 from shared import limits
-from shared.contract import SlackOrigin
-from shared.directory import Directory, Workspace
-from shared.redact import Redactor
-from shared.slack import error_code, permalink
-from shared.slack_text import message_text
+from shared.model.contract import SlackOrigin
+from shared.slack.client import error_code, permalink
+from shared.slack.decoding import message_text
+from shared.slack.directory import Directory, Workspace
+from shared.text.redact import Redactor
 from worker.agent import keywords
 
 T = TypeVar("T")

@@ -7,13 +7,13 @@ from pydantic import JsonValue
 from pydantic_core import from_json
 
 from shared.errors import UserError
-from shared.plan import Step
+from shared.model.plan import Step
 from shared.wire import encode
-from worker.agent import replies
 from worker.agent.assignment import Assignment
-from worker.agent.prompt import listed
-from worker.agent.replies import Reply
-from worker.jobs import Proposal
+from worker.agent.llm import replies
+from worker.agent.llm.prompt import listed
+from worker.agent.llm.replies import Reply
+from worker.workflow.jobs import Proposal
 
 RULES = """\
 Some arguments in an approved plan were left open until earlier steps had run. Write them now with the \

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from shared.plan import Step
+from shared.model.plan import Step
 from worker.agent import keywords
 from worker.agent.assignment import Assignment
 from worker.agent.conversation import Post, Reading, name_authors

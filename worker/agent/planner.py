@@ -4,16 +4,17 @@ from dataclasses import replace
 
 from shared import limits
 from shared.errors import UserError
-from shared.plan import Step, with_dependents
-from shared.record import Progress
+from shared.model.plan import Step, with_dependents
+from shared.model.record import Progress
 from worker import runbooks
-from worker.agent import offline, replies
+from worker.agent import offline
 from worker.agent.assignment import Assignment
-from worker.agent.model import Model
-from worker.agent.replies import Reply
+from worker.agent.llm import replies
+from worker.agent.llm.model import Model
+from worker.agent.llm.replies import Reply
 from worker.agent.sources import without_invented_links
 from worker.config import Config
-from worker.jobs import Proposal, StepReport
+from worker.workflow.jobs import Proposal, StepReport
 
 QUESTIONS = 3
 NOTES_BYTES = 25_000
@@ -118,9 +119,9 @@ def _still_to_do(work: Assignment) -> list[Step]:
 async def _ask_model(work: Assignment, model: Model, purpose: str) -> Proposal:
     brief, finished = work.brief, work.steps("done")
     research = await work.research(model, brief.context[:2_000], writes=True)
-    research.shelf.show(report.step.tool for report in brief.steps)
-    prompt = work.prompt(f"{RULES}\n\n{TOOL_RULES if research.shelf.tools else EXAMPLE}")
-    actions = [replies.PLAN if research.shelf.tools else replies.PLAN_WITHOUT_TOOLS]
+    research.index.show(report.step.tool for report in brief.steps)
+    prompt = work.prompt(f"{RULES}\n\n{TOOL_RULES if research.index.tools else EXAMPLE}")
+    actions = [replies.PLAN if research.index.tools else replies.PLAN_WITHOUT_TOOLS]
     if len(brief.questions) < QUESTIONS:
         actions.append(replies.ASK)
     if brief.steps:

@@ -9,16 +9,16 @@ from temporalio.exceptions import ApplicationError
 from yarl import URL
 
 from shared import limits
-from shared.contract import RunRequest, SlackOrigin
-from shared.directory import Directory
 from shared.errors import UserError
-from shared.record import Record
-from shared.redact import Redactor
-from shared.runs import NoWorker, RunNotFound, Runs, TemporalDown
+from shared.model.contract import RunRequest, SlackOrigin
+from shared.model.record import Record
+from shared.slack.directory import Directory
+from shared.temporal.runs import NoWorker, RunNotFound, Runs, TemporalDown
+from shared.text.redact import Redactor
 from shared.wire import encode
 from worker.agent.conversation import SLACK_TROUBLE, WAIT_SECONDS, Message, name_authors, posts_of, why_unread
-from worker.jobs import SAFE_ERROR, Background, StepReport
 from worker.tools.tool import parsed
+from worker.workflow.jobs import SAFE_ERROR, Background, StepReport
 
 PAUSES = (0, 0.25, 1)  # Before each attempt at reading the thread.
 THREAD_MESSAGES = 3_000
@@ -189,7 +189,7 @@ def _describe(record: Record) -> str:
     if record.ending and record.ending.reason:
         lines.append(f"Why it ended: {record.ending.reason}")
     lines += [f"Guidance that it got: {entry.text}" for entry in record.guidance if not entry.withdrawn]
-    lines += [f"A plan was rejected: {b.feedback}" for ask in record.asks for b in ask.ballots if b.feedback]
+    lines += [f"A plan was rejected: {b.feedback}" for ask in record.asks for b in ask.votes if b.feedback]
     for step in record.plan.steps if record.plan else ():
         lines.append(f"Step {step.id} ({step.tool}, {record.progress[step.id].status}): {step.description}")
     for write in record.writes:

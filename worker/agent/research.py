@@ -8,11 +8,12 @@ from typing import TypeVar
 from shared import limits
 from shared.errors import UserError
 from shared.wire import encode
-from worker.agent import keywords, replies
+from worker.agent import keywords
 from worker.agent.conversation import Conversation
-from worker.agent.model import Model
-from worker.agent.prompt import Prompt
-from worker.agent.replies import ReadCall, Reply, Schema
+from worker.agent.llm import replies
+from worker.agent.llm.model import Model
+from worker.agent.llm.prompt import Prompt
+from worker.agent.llm.replies import ReadCall, Reply, Schema
 from worker.tools.toolbox import Toolbox
 
 T = TypeVar("T")
@@ -31,7 +32,7 @@ TOOL_RULES = """\
 "describe_tools" takes names of tools whose definitions you have not been shown."""
 
 
-class Shelf:
+class ToolIndex:
     """The tools as a model sees them: the likeliest in full, and the rest in a short index."""
 
     def __init__(self, toolbox: Toolbox, subject: str, *, writes: bool) -> None:
@@ -75,7 +76,7 @@ class Shelf:
 class Research:
     model: Model
     toolbox: Toolbox
-    shelf: Shelf
+    index: ToolIndex
     conversation: Conversation | None
     tell: Callable[[str], None]  # Shows people what is being read.
 
@@ -89,8 +90,8 @@ class Research:
         def accept_or_read(reply: Reply) -> T | Reply:
             if reply.action != "read":
                 # If a plan has to be repaired, the model should see the tools that it guessed at.
-                self.shelf.show(step.tool for step in reply.steps)
-                prompt.data |= self.shelf.data()
+                self.index.show(step.tool for step in reply.steps)
+                prompt.data |= self.index.data()
                 return accept(reply)
             if not (reply.calls or reply.search_conversation or reply.describe_tools):
                 raise UserError("The read action asks for nothing. Choose another action.")
@@ -100,27 +101,27 @@ class Research:
 
         # With no tools one look is enough, and a small model that is offered more takes them all.
         rounds, read = 0, replies.READ_WITHOUT_TOOLS
-        if self.shelf.tools:
+        if self.index.tools:
             rounds, read = ROUNDS, replies.READ
             prompt.rules.append(f"{RULES} {TOOL_RULES}")
         elif self.conversation:
             rounds = 1
             prompt.rules.append(RULES)
-        prompt.data = self.shelf.data() | prompt.data
+        prompt.data = self.index.data() | prompt.data
         for _ in range(rounds):
             outcome = await self.model.choose(kind, prompt, [*actions, read], accept_or_read)
             if not isinstance(outcome, Reply):
                 return outcome
             await self._read(outcome)
-            prompt.data |= self.shelf.data()
+            prompt.data |= self.index.data()
             prompt.data |= {f"Your read {number}": text for number, text in enumerate(self.results, 1)}
         if rounds:
             prompt.orders.append("No more reading is possible. Decide with what you have.")
         return await self.model.choose(kind, prompt, actions, accept)
 
     async def _read(self, reply: Reply) -> None:
-        self.shelf.show(reply.describe_tools)
-        if unknown := [name for name in reply.describe_tools if name not in self.shelf.tools]:
+        self.index.show(reply.describe_tools)
+        if unknown := [name for name in reply.describe_tools if name not in self.index.tools]:
             self.results.append(f"There is no tool for you to use named: {', '.join(unknown)}")
         reads = [call.tool for call in reply.calls if self._is_read(call.tool)]
         self.model.budget.spend_tool_calls(len(reads))
@@ -144,7 +145,7 @@ class Research:
         if result.ok:
             self.consulted.append(call.tool)
         else:
-            self.shelf.show([call.tool])
+            self.index.show([call.tool])
         return f"{asked}\n{'Result' if result.ok else 'Failed'}:\n{result.output}"
 
     async def _search(self, question: str) -> str:

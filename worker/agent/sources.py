@@ -3,7 +3,7 @@
 import re
 
 from worker.agent.conversation import Post
-from worker.agent.prompt import Prompt
+from worker.agent.llm.prompt import Prompt
 
 REMOVED = "(link removed: it is in no source)"
 _IN_URL = r"[^\s<>()\[\]`\"|、。（）「」]"

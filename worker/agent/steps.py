@@ -3,14 +3,15 @@
 import re
 
 from shared import limits
-from shared.plan import Step
-from worker.agent import offline, replies
+from shared.model.plan import Step
+from worker.agent import offline
 from worker.agent.assignment import Assignment
 from worker.agent.conversation import Reading
-from worker.agent.model import Model
-from worker.agent.prompt import Prompt
+from worker.agent.llm import replies
+from worker.agent.llm.model import Model
+from worker.agent.llm.prompt import Prompt
 from worker.agent.sources import as_text, cite, without_invented_links
-from worker.jobs import StepReport
+from worker.workflow.jobs import StepReport
 
 EXCERPT_CHARS = 30_000
 CLOSEST_MESSAGES = 5
@@ -63,7 +64,7 @@ async def _search(work: Assignment, model: Model, step: Step, prompt: Prompt) ->
     notes = [matches.caveat]
     if down := ", ".join(research.toolbox.unavailable):
         notes.append(f"These servers were down, so their tools were not searched: {down}.")
-    if research.shelf.tools:
+    if research.index.tools:
         text = await research.until_decided("search", prompt, [replies.REPORT], lambda reply: reply.text)
     else:
         if not work.conversation:

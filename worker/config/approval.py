@@ -5,11 +5,11 @@ from typing import Annotated, Self
 
 from pydantic import Field, JsonValue, StrictBool, model_validator
 
-from shared.plan import REQUESTER, Requirement
+from shared.model.plan import REQUESTER, Requirement
 from worker.config.conditions import Match, match
 from worker.config.fields import Channels, Count, Names, People, Seconds, Section, matches
 from worker.config.placeholders import text_of
-from worker.jobs import Terms
+from worker.workflow.jobs import Terms
 
 _DEFAULT = Terms()
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import durationpy
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from shared.plan import REQUESTER
+from shared.model.plan import REQUESTER
 
 SIMPLE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}")
 LONGEST_SECONDS = 10 * 365 * 24 * 3600

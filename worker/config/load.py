@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from shared.errors import UserError
-from shared.plan import REQUESTER
-from shared.redact import Redactor
+from shared.model.plan import REQUESTER
+from shared.text.redact import Redactor
 from worker.config.fields import suggest
 from worker.config.model import Config
 from worker.config.tools import Command, Server

@@ -4,14 +4,14 @@ from typing import Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from shared.contract import RunRequest
-from shared.plan import MODEL_TOOLS
+from shared.model.contract import RunRequest
+from shared.model.plan import MODEL_TOOLS
 from worker.config.approval import Approval, Rule
 from worker.config.conditions import match_value
 from worker.config.fields import Channel, Count, Seconds, Section, SimpleName, suggest
 from worker.config.schemas import Schema, argument_problems, object_schema
 from worker.config.tools import Command, Runbook, Server
-from worker.jobs import Terms
+from worker.workflow.jobs import Terms
 
 _DEFAULT = Terms()
 

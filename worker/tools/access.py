@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from shared.contract import Actor
-from shared.directory import Directory
+from shared.model.contract import Actor
+from shared.slack.directory import Directory
 from worker.config import Config
 from worker.config.tools import Restricted, Runbook
 

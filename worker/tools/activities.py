@@ -10,14 +10,14 @@ from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 
-from shared.contract import Catalog, CatalogRequest, RunbookInfo, RunRequest, Signal, SlackOrigin
 from shared.errors import UserError
+from shared.model.contract import Catalog, CatalogRequest, RunbookInfo, RunRequest, SignalName, SlackOrigin
 from worker.activity import heartbeating, own_run
 from worker.config import Config
-from worker.jobs import Call, Job, ProgressReport, StepResult, WriteOrder, WriteResult
 from worker.runbooks import expand
-from worker.tools.registry import Refused, Registry
-from worker.tools.writing import RPC_TIMEOUT, Write
+from worker.tools.registry import CallRefused, Registry
+from worker.tools.writing import RPC_TIMEOUT, WriteAttempt
+from worker.workflow.jobs import Job, ProgressReport, StepResult, ToolCall, WriteOrder, WriteResult
 
 NOT_YET = "NotYet"  # The type of the error with which a read asks to be tried again.
 
@@ -30,13 +30,13 @@ class ToolActivities:
         self._writes: set[asyncio.Task[None]] = set()
 
     @activity.defn(name=Job.READ)
-    async def read(self, call: Call) -> StepResult:
+    async def read(self, call: ToolCall) -> StepResult:
         # A day of attempts that each reported from their start would fill the run's history.
         report = None if call.retry_for and activity.info().attempt > 1 else partial(self._report, call)
         with heartbeating():
             try:
                 result = await self._registry.read(call.tool, call.arguments, call.fingerprint, report)
-            except Refused as error:
+            except CallRefused as error:
                 return StepResult(ok=False, output=str(error))
         result.usage.tool_calls = 1  # As the budget counted it when the plan was shown.
         if result.ok or not call.retry_for:
@@ -55,7 +55,7 @@ class ToolActivities:
 
     @activity.defn(name=Job.WRITE)
     async def write(self, order: WriteOrder) -> WriteResult:
-        write = Write(order, self._registry, own_run(self._client), partial(self._report, order.call))
+        write = WriteAttempt(order, self._registry, own_run(self._client), partial(self._report, order.call))
         task = asyncio.create_task(write.run())
         self._writes.add(followed := asyncio.create_task(write.follow_up(task)))
         followed.add_done_callback(self._writes.discard)
@@ -97,10 +97,10 @@ class ToolActivities:
             return self._registry.redactor(str(error))
         return None
 
-    async def _report(self, call: Call, lines: str) -> None:
+    async def _report(self, call: ToolCall, lines: str) -> None:
         with suppress(RPCError):  # The next report makes up for a lost one.
             await own_run(self._client).signal(
-                Signal.REPORT_PROGRESS,
+                SignalName.REPORT_PROGRESS,
                 ProgressReport(step_id=call.step_id, text=lines),
                 rpc_timeout=RPC_TIMEOUT,
             )

@@ -8,8 +8,8 @@ from itertools import pairwise
 
 from shared import limits
 from shared.errors import UserError
-from shared.plan import MODEL_TOOLS, Step
-from shared.redact import Redactor
+from shared.model.plan import MODEL_TOOLS, Step
+from shared.text.redact import Redactor
 from worker.config.approval import Approval
 from worker.config.fields import SIMPLE_NAME, suggest
 from worker.tools.tool import Tool, is_json

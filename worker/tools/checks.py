@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from shared.errors import UserError
-from shared.plan import MODEL_TOOLS, REQUESTER
+from shared.model.plan import MODEL_TOOLS, REQUESTER
 from worker.config import Config
 from worker.config.fields import matches, suggest
 from worker.config.model import rule_problems

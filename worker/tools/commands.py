@@ -14,7 +14,7 @@ from typing import Self
 
 from pydantic import JsonValue
 
-from shared.redact import Redactor
+from shared.text.redact import Redactor
 from worker.config import placeholders
 from worker.config.schemas import defaults, object_schema
 from worker.config.tools import Command

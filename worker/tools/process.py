@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from shared.redact import Redactor
+from shared.text.redact import Redactor
 
 GRACE_SECONDS = 2  # Between SIGTERM and SIGKILL.
 

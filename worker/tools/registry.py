@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Self
 
 from slack_sdk.errors import SlackApiError
 
-from shared.contract import Actor, RunRequest
-from shared.directory import Directory
-from shared.redact import Redactor
+from shared.model.contract import Actor, RunRequest
+from shared.slack.directory import Directory
+from shared.text.redact import Redactor
 from worker.config import Config
 from worker.config.tools import Restricted, Runbook
-from worker.jobs import StepResult
 from worker.tools import checks
 from worker.tools.access import Access, parts_of
 from worker.tools.commands import CommandTool
 from worker.tools.tool import Arguments, Reporter, Tool, Unavailable, target_of
 from worker.tools.toolbox import Toolbox
+from worker.workflow.jobs import StepResult
 
 if TYPE_CHECKING:
     from worker.tools.servers import Connection
@@ -27,11 +27,11 @@ if TYPE_CHECKING:
 START_UP_SECONDS = 10
 
 
-class Refused(Exception):
+class CallRefused(Exception):
     """A call that is not to be made, and that trying again would not mend."""
 
 
-class Changed(Refused):
+class ToolChanged(CallRefused):
     """The tool is gone, or is not the one that was shown."""
 
 
@@ -124,13 +124,15 @@ class Registry:
         if dot and server in self._servers:
             tool = await self._servers[server].tool(name, ask_again=writes)
         if not tool:
-            raise Changed(f"The tool {name} no longer exists.")
+            raise ToolChanged(f"The tool {name} no longer exists.")
         if tool.fingerprint != fingerprint:
-            raise Changed(f"The definition of {name} has changed since the plan was made.")
+            raise ToolChanged(f"The definition of {name} has changed since the plan was made.")
         if tool.writes != writes:
-            raise Changed(f"{name} is a write: put it in a plan." if tool.writes else f"{name} is a read.")
+            raise ToolChanged(
+                f"{name} is a write: put it in a plan." if tool.writes else f"{name} is a read."
+            )
         if problems := tool.problems(arguments):
-            raise Refused(self.redactor(f"{name} was not called: {' '.join(problems)}"))
+            raise CallRefused(self.redactor(f"{name} was not called: {' '.join(problems)}"))
         return tool
 
     async def read(
@@ -149,7 +151,7 @@ class Registry:
     async def _read_or_explain(self, name: str, arguments: Arguments, fingerprint: str) -> StepResult:
         try:
             return await self.read(name, arguments, fingerprint)
-        except Refused as error:
+        except CallRefused as error:
             return StepResult(ok=False, output=str(error))
 
     def _toolbox(self, allows: Callable[[Restricted], bool]) -> Toolbox:

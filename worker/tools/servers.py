@@ -11,7 +11,7 @@ import structlog
 from mcp import Client
 from mcp.shared.exceptions import MCPError
 
-from shared.redact import Redactor
+from shared.text.redact import Redactor
 from worker.config.fields import matches
 from worker.config.tools import Server
 from worker.tools.tool import Arguments, Outcome, Reporter, Tool, Unavailable, parsed

@@ -11,7 +11,7 @@ from typing import Literal
 from pydantic import JsonValue
 
 from shared import limits
-from shared.redact import Redactor
+from shared.text.redact import Redactor
 from worker.config.schemas import Schema, argument_problems
 from worker.config.tools import Command, Server
 

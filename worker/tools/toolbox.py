@@ -4,14 +4,14 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from shared.errors import UserError
-from shared.plan import MODEL_TOOLS, Step
-from shared.redact import Redactor
+from shared.model.plan import MODEL_TOOLS, Step
+from shared.text.redact import Redactor
 from worker.config import Config
 from worker.config.fields import suggest
 from worker.config.tools import Runbook
-from worker.jobs import StepResult
 from worker.tools.binding import bind
 from worker.tools.tool import Arguments, Tool
+from worker.workflow.jobs import StepResult
 
 __all__ = ["Tool", "Toolbox"]
 

@@ -12,7 +12,7 @@ from mcp import StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from shared.redact import Redactor
+from shared.text.redact import Redactor
 from worker.config.tools import Server
 from worker.tools.tool import Unavailable
 

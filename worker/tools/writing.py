@@ -14,12 +14,12 @@ from temporalio.common import QueryRejectCondition
 from temporalio.exceptions import TemporalError
 from temporalio.service import RPCError, RPCStatusCode
 
-from shared.contract import Query, Signal
+from shared.model.contract import Query, SignalName
 from worker.activity import heartbeating
-from worker.jobs import WriteHeartbeat, WriteOrder, WriteResult
 from worker.tools.process import GRACE_SECONDS
-from worker.tools.registry import Changed, Refused, Registry
+from worker.tools.registry import CallRefused, Registry, ToolChanged
 from worker.tools.tool import Reporter, Tool, Unavailable
+from worker.workflow.jobs import WriteHeartbeat, WriteOrder, WriteResult
 
 log = structlog.get_logger(__name__)
 
@@ -30,7 +30,7 @@ REACHABLE_SECONDS = 1.0  # A Temporal that takes longer to answer may be down.
 REPORT_SECONDS = 3600  # How long an outcome is offered to a Temporal that is down.
 
 
-class Write:
+class WriteAttempt:
     def __init__(
         self, order: WriteOrder, registry: Registry, run: WorkflowHandle[Any, Any], report: Reporter
     ) -> None:
@@ -81,9 +81,9 @@ class Write:
         try:
             with heartbeating():
                 tool = await self._registry.ready(call.tool, call.arguments, call.fingerprint, writes=True)
-        except Changed as error:
+        except ToolChanged as error:
             return self._result("changed", str(error))
-        except (Refused, Unavailable) as error:
+        except (CallRefused, Unavailable) as error:
             return self._result("failed", str(error))
         for _ in range(QUESTIONS):
             asked = time.time()
@@ -116,7 +116,7 @@ class Write:
         deadline = time.monotonic() + REPORT_SECONDS
         while time.monotonic() < deadline:
             try:
-                await self._run.signal(Signal.REPORT_WRITE, result, rpc_timeout=RPC_TIMEOUT)
+                await self._run.signal(SignalName.REPORT_WRITE, result, rpc_timeout=RPC_TIMEOUT)
                 return
             except RPCError as error:
                 if error.status == RPCStatusCode.NOT_FOUND:  # The run has closed.

@@ -1,0 +1,85 @@
+"""The Slack door: a stateless Bolt app over `Runs`. Any number can run at once."""
+
+import logging
+import re
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from slack_bolt.async_app import AsyncApp
+from slack_bolt.authorization import AuthorizeResult
+from slack_sdk.web.async_client import AsyncWebClient
+
+from bot.slack.context import SlackContext
+from bot.slack.interaction import SLACK_FAILURES
+from bot.slack.listeners.router import Router
+from bot.slack.stale_cards import Sweeper
+from bot.slack.transport import DRAIN_SECONDS, Socket, cannot_connect, serving_http
+from shared.errors import UserError
+from shared.settings import Settings
+from shared.slack.client import slack_session
+from shared.slack.directory import Directory
+from shared.temporal.runs import Runs
+
+ANY = re.compile(".*")
+
+
+class Bot:
+    def __init__(self, socket: Socket | None) -> None:
+        self._socket = socket
+
+    async def is_connected(self) -> bool:
+        """Over HTTP there is no connection to lose."""
+        return self._socket is None or self._socket.is_open
+
+
+@asynccontextmanager
+async def running_bot(settings: Settings, runs: Runs, directory: Directory) -> AsyncIterator[Bot]:
+    if settings.slack_mode == "none":
+        raise UserError("The bot needs SLACK_BOT_TOKEN and SLACK_APP_TOKEN. Run `okayed setup` to get them.")
+    try:
+        context = SlackContext(runs, directory, await directory.workspace(), settings.slack_command)
+    except SLACK_FAILURES as error:
+        raise cannot_connect("SLACK_BOT_TOKEN", error) from None
+    app = _bolt_app(settings, context)
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(context.watches.stop)
+        stack.push_async_callback(context.work.stop, DRAIN_SECONDS)
+        socket = None
+        if settings.slack_app_token:
+            session = await stack.enter_async_context(slack_session())
+            socket = Socket(app, context, settings.slack_app_token.get_secret_value(), session)
+            await stack.enter_async_context(socket.connected())
+        else:
+            await stack.enter_async_context(
+                serving_http(app, settings.slack_http_host, settings.slack_http_port)
+            )
+        context.watches.spawn(Sweeper(context).keep_sweeping())
+        yield Bot(socket)
+
+
+def _bolt_app(settings: Settings, context: SlackContext) -> AsyncApp:
+    workspace, secret = context.workspace, settings.slack_signing_secret
+
+    async def authorize() -> AuthorizeResult:
+        return AuthorizeResult(enterprise_id=workspace.enterprise_id, team_id=workspace.team_id)
+
+    # Bolt finds SLACK_BOT_TOKEN in the environment, and warns at every start that it "will be unused".
+    errors_only = logging.getLogger("slack_bolt")
+    errors_only.setLevel(logging.ERROR)
+    app = AsyncApp(
+        name="okayed",
+        logger=errors_only,
+        # Bolt's client is never used. Given a token, Bolt would call auth.test inside the first request.
+        client=AsyncWebClient(base_url=context.slack.base_url),
+        authorize=authorize,
+        signing_secret=secret.get_secret_value() if secret else None,
+        request_verification_enabled=settings.slack_mode == "http",
+        process_before_response=True,
+        ignoring_self_events_enabled=False,  # The deletion of the bot's own message matters.
+    )
+    listeners = Router(context)
+    app.command(ANY)(listeners.command)
+    app.block_action(ANY)(listeners.click)
+    app.view_submission(ANY)(listeners.form)
+    app.event(ANY)(listeners.event)
+    return app

@@ -1,0 +1,1 @@
+"""What each command, click, message and event does."""

@@ -1,0 +1,143 @@
+"""The buttons on a run's cards, and the forms that they open. The run judges; the bot reports who acted."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from bot.slack import access, stale_cards
+from bot.slack.context import Payload
+from bot.slack.interaction import Interaction
+from bot.slack.start_run import start, watch_message
+from bot.slack.views import forms
+from bot.slack.views.forms import Form, FormContext, answers, open_form, open_when_ready
+from shared.errors import UserError
+from shared.model.contract import Actor, Cancel, Guidance, Resolution, Signal, SlackOrigin, Vote
+from shared.slack.buttons import Action, Button
+from shared.temporal.runs import RunEnded, RunNotFound, new_id
+from shared.wire import encode
+
+
+class RunOver(UserError):
+    """Trying again is no use, so a form closes."""
+
+
+async def on_click(interaction: Interaction, action: Payload, card_ts: str) -> None:
+    button = Button.model_validate_json(action["value"])
+    about = FormContext(
+        channel=interaction.channel or "", thread_ts=interaction.thread_ts, message_ts=card_ts, button=button
+    )
+    request_id = f"click-{interaction.user}-{action['action_ts']}"
+    async with _unless_over(interaction, about, button):
+        by = await access.actor(interaction)
+        match Action(action["action_id"].partition(":")[0]):
+            case Action.APPROVE:
+                message: Signal = Vote(approved=True, revision=button.revision)
+            case Action.CANCEL:
+                message = Cancel()
+            case Action.RESOLVE:
+                message = Resolution.model_validate({"pause": button.pause, "choice": button.choice})
+            case Action.AGAIN:
+                await _plan_again(interaction, by, about, button.run)
+                return
+            # An outsider gets no form. The run is told what they tried, refuses it and records it.
+            case Action.GUIDE if by.outsider:
+                message = Guidance(text="(a click)", message_ts=card_ts)  # With a ts, no text is handed back.
+            case _ if by.outsider:
+                message = Vote(approved=False, revision=button.revision)
+            case kind:
+                await _open(interaction, kind, action, about, button)
+                return
+        await _send(interaction, button.run, message, by, request_id, "click")
+
+
+async def on_submit(
+    interaction: Interaction, form: Form, about: FormContext, button: Button, view: Payload
+) -> None:
+    given = answers(view)
+    if form is Form.DROP:
+        if not (steps := [step for chosen in given.values() for step in chosen]):
+            raise UserError("Tick at least one step, or close the form.")
+        message: Signal = Vote(approved=False, revision=button.revision, drop=steps)
+    else:
+        interaction.typed = "".join(given.get(forms.TEXT, ())).strip()
+        if form is Form.REJECT:
+            message = Vote(approved=False, revision=button.revision, feedback=interaction.typed or None)
+        elif interaction.typed:
+            message = Guidance(text=interaction.typed)
+        else:
+            raise UserError("This is empty. Write something, or close the form.")
+    async with _unless_over(interaction, about, button):
+        await _send(
+            interaction, button.run, message, await access.actor(interaction), submission_id(view), "answer"
+        )
+
+
+def submission_id(view: Payload) -> str:
+    """The same for a form sent again unchanged, so that one which only seemed to fail counts once."""
+    return "form-" + hashlib.sha256(encode([view["id"], answers(view)])).hexdigest()[:32]
+
+
+async def _send(
+    interaction: Interaction, run: str, message: Signal, by: Actor, request_id: str, what: str
+) -> None:
+    message.by, message.request_id = by, request_id
+    await interaction.context.runs.send(run, message)
+    if not by.outsider:
+        interaction.context.watches.spawn(watch_message(interaction, run, message, what))
+
+
+async def _open(
+    interaction: Interaction, kind: Action, action: Payload, about: FormContext, button: Button
+) -> None:
+    runs = interaction.context.runs
+    if (status := (await runs.summary(button.run)).status).is_end:
+        raise RunEnded(status)
+
+    async def steps_form() -> Payload:
+        revisions = (await runs.record(button.run)).revisions
+        if button.revision != len(revisions):
+            raise UserError(
+                f"You clicked on revision {button.revision}, but the plan is now at revision "
+                f"{len(revisions)}. Use the newest card in this thread."
+            )
+        return forms.drop_form(about, revisions[-1])
+
+    if kind is Action.DROP:
+        await open_when_ready(interaction, forms.DROP_TITLE, steps_form())
+    elif kind is Action.REJECT:
+        await open_form(interaction, forms.reject_form(about, button.revision))
+    else:
+        answering = action.get("text", {}).get("text") == "Answer"
+        await open_form(interaction, forms.guide_form(about, answering=answering))
+
+
+async def _plan_again(interaction: Interaction, by: Actor, about: FormContext, run: str) -> None:
+    context, thread_ts = interaction.context, about.thread_ts or about.message_ts or ""
+    access.require_member(by)
+    earlier, summary = await asyncio.gather(context.runs.request(run), context.runs.summary(run))
+    if not summary.status.is_end:
+        raise UserError("This run is going again, so there is nothing to take up. Use its newest card.")
+    origin = SlackOrigin(channel=about.channel, thread_ts=thread_ts, shared_thread=summary.shared_thread)
+    task = earlier.runbook or earlier.topic
+    if await start(interaction, task, new_id(f"again {run}"), origin, follows=run, again=True):
+        note = f"<@{by.id}> asked to plan this again."
+    else:
+        note = "This was planned again."
+        await interaction.tell("This was already planned again. The new run is further down this thread.")
+    context.work.spawn(
+        stale_cards.take_off(context, about.channel, thread_ts, run, lambda name: name == Action.AGAIN, note)
+    )
+
+
+@asynccontextmanager
+async def _unless_over(interaction: Interaction, about: FormContext, button: Button) -> AsyncIterator[None]:
+    try:
+        yield
+    except (RunEnded, RunNotFound) as error:
+        thread_ts = about.thread_ts or about.message_ts or ""
+        interaction.context.work.spawn(
+            stale_cards.tidy(interaction.context, about.channel, thread_ts, button.run)
+        )
+        forgotten = "Temporal no longer has this run, so nothing was changed. Start a new one."
+        raise RunOver(str(error) if isinstance(error, RunEnded) else forgotten) from error

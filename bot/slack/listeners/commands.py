@@ -1,0 +1,223 @@
+"""The verbs, whether they come after the slash command, after a mention or in a direct message."""
+
+import asyncio
+from contextlib import suppress
+
+from slack_sdk.errors import SlackApiError
+
+from bot.slack import access
+from bot.slack.context import Payload
+from bot.slack.find_runs import runs_in, steered_by
+from bot.slack.interaction import Interaction, sentence
+from bot.slack.listeners.buttons import submission_id
+from bot.slack.parsing import command
+from bot.slack.parsing.command import Intent, understand
+from bot.slack.start_run import kept_and_waiting, start
+from bot.slack.views import forms, home, runbooks
+from bot.slack.views.forms import FormContext, answers, open_form
+from bot.slack.views.inbox import inbox, row
+from shared.errors import UserError
+from shared.model.audit import audit_text
+from shared.model.contract import Cancel, RunbookCall, SlackOrigin
+from shared.model.record import Record
+from shared.model.views import Summary
+from shared.slack import blocks
+from shared.slack.client import Block
+from shared.slack.decoding import decode
+from shared.temporal.runs import NoWorker, RunNotFound, new_id
+
+
+async def on_command(interaction: Interaction, command: Payload) -> None:
+    text, origin = command.get("text", ""), SlackOrigin(channel=command["channel_id"])
+    if task := await task_in(interaction, text, understand(text), origin):
+        await start(interaction, task, new_id(f"slack command {command['trigger_id']}"), origin)
+
+
+async def task_in(
+    interaction: Interaction, text: str, intent: Intent, origin: SlackOrigin
+) -> str | RunbookCall | None:
+    """What `text` asks to have started. Anything else that it asks for is done here."""
+    command = interaction.context.command
+    if intent.mistyped:
+        raise UserError(
+            f"Did you mean `{command} {intent.verb}`? Nothing was started. "
+            f"If this is a task, put `{command} start` in front of it."
+        )
+    match intent.verb:
+        case "start" if intent.rest:
+            return decode(intent.rest)
+        case "run" if intent.rest:
+            return await runbooks.task_or_call(interaction, text)
+        case "start" if interaction.trigger_id:
+            await asyncio.gather(
+                access.member(interaction), access.conversation(interaction.context, origin.channel)
+            )
+            await open_form(interaction, forms.start_form(FormContext(channel=origin.channel)))
+        case "run":
+            await runbooks.offer(interaction, origin)
+        case "list":
+            await list_runs(interaction)
+        case "status":
+            await status(interaction, intent.rest)
+        case "cancel":
+            await cancel(interaction, intent.rest)
+        case "audit":
+            await audit(interaction, intent.rest)
+        case _:
+            await interaction.show(home.help_blocks(interaction.context))
+    return None
+
+
+async def on_submit(interaction: Interaction, about: FormContext, view: Payload) -> None:
+    """The form for a task, or for a runbook's arguments."""
+    if about.runbook:
+        task: str | RunbookCall = runbooks.submitted_call(about.runbook, view)
+    else:
+        task = "".join(answers(view)[forms.TEXT])
+    origin = SlackOrigin(**about.model_dump(by_alias=False, exclude={"button", "runbook"}))
+    await start(interaction, task, new_id(f"slack {submission_id(view)}"), origin)
+
+
+ROWS = 10
+SECONDS_BETWEEN_POSTS = 1  # Slack's pace for one conversation.
+
+
+async def list_runs(interaction: Interaction) -> None:
+    content: list[Block] = []
+    command = interaction.context.command
+    for group in await inbox(interaction, ROWS):
+        if group.runs:
+            content += [
+                blocks.section(f"*{group.title}*"),
+                *(row(run, interaction.user) for run in group.runs),
+            ]
+        if group.more:
+            content.append(blocks.context(f"These are the newest {ROWS}. My Home tab shows more."))
+    nothing = f"Nothing is waiting for you, and you have no runs yet. Begin with `{command} start`."
+    await interaction.show(content or [blocks.section(nothing)])
+
+
+async def status(interaction: Interaction, reference: str) -> None:
+    found = await _meant(interaction, reference)
+    shown = [run for run in found if not run.status.is_end] or found[:1]
+    content = _rows(interaction, shown[:ROWS])
+    if len(shown) > ROWS:
+        content.append(blocks.context(f"These are the newest {ROWS} that are open here."))
+    elif len(shown) == 1:
+        try:
+            content += _progress(await interaction.context.runs.record(shown[0].workflow_id))
+        except NoWorker as error:
+            content.append(sentence(str(error)))
+    await interaction.show(content)
+
+
+async def cancel(interaction: Interaction, reference: str) -> None:
+    if reference or interaction.thread_ts:
+        found = await _meant(interaction, reference)
+        run = steered_by(interaction.user, found) or found[0]
+    elif len(mine := await _own_open_here(interaction)) == 1:
+        run = mine[0]
+    else:
+        fix = f"`{interaction.context.command} cancel ID`"
+        words = (
+            f"You have several runs open here. Say which: {fix}."
+            if mine
+            else f"You have no open run here. To cancel any other, use its Cancel button or {fix}."
+        )
+        await interaction.show([blocks.section(words), *_rows(interaction, mine[:ROWS])])
+        return
+    verdict = await interaction.context.runs.decide(
+        run.workflow_id, Cancel(by=await access.member(interaction))
+    )
+    title = blocks.link(run.link, run.title) if run.link else blocks.text(run.title, bold=True)
+    if verdict is None:
+        await interaction.tell(kept_and_waiting("cancellation"))
+    elif verdict.accepted:
+        await interaction.show(
+            [blocks.line("Cancelled ", title, ". Its thread says what was done and what was not.")]
+        )
+    else:  # The run says this in its thread too, but that is not where they are looking.
+        await interaction.show(
+            [blocks.line(title, " was not cancelled. ", *blocks.with_people(verdict.reason or ""))]
+        )
+
+
+async def audit(interaction: Interaction, reference: str) -> None:
+    run = max(await _meant(interaction, reference), key=lambda run: run.started_at)
+    text = audit_text(await interaction.context.runs.record(run.workflow_id))
+    pages = blocks.literal(text, boxed=True)
+    if len(pages) == 1:
+        await interaction.show(pages[0])
+        return
+    slack, title = interaction.context.slack, f"Audit of {run.workflow_id}"
+    direct = (await slack.conversations_open(users=interaction.user))["channel"]["id"]
+    await interaction.tell("The audit is long, so I am sending all of it to you in a direct message.")
+    with suppress(SlackApiError):  # Admins can forbid uploads.
+        await slack.files_upload_v2(
+            channel=direct, content=text, filename=f"audit-{run.workflow_id}.txt", title=title
+        )
+        return
+    for number, page in enumerate(pages, 1):
+        await interaction.direct(f"{title}, part {number} of {len(pages)}", page)
+        await asyncio.sleep(SECONDS_BETWEEN_POSTS)
+
+
+async def _meant(interaction: Interaction, reference: str) -> list[Summary]:
+    """The runs that a reference names; with none, those of this thread or conversation. Never empty."""
+    context, named = interaction.context, command.run_reference(reference)
+    if not named:
+        await access.member(interaction)
+        in_thread = (
+            interaction.channel
+            and interaction.thread_ts
+            and await runs_in(context, interaction.channel, interaction.thread_ts)
+        )
+        if found := in_thread or await _here(interaction):
+            return found
+        raise UserError(f"There are no runs in this conversation. `{context.command} list` shows yours.")
+    _, channels = await asyncio.gather(access.member(interaction), access.conversations_of(interaction))
+    found = []
+    with suppress(RunNotFound):
+        found = (
+            [await context.runs.summary(named)] if isinstance(named, str) else await runs_in(context, *named)
+        )
+    if visible := [run for run in found if run.channel in channels]:
+        return visible
+    # The same words either way, so that nobody learns what exists elsewhere.
+    raise UserError(
+        "There is no such run in the conversations that you are in. "
+        f"Paste the link to its thread, which `{context.command} list` has."
+    )
+
+
+async def _here(
+    interaction: Interaction, *, open: bool | None = None, requester: str | None = None
+) -> list[Summary]:
+    runs = interaction.context.runs
+    _, channels = await asyncio.gather(access.member(interaction), access.conversations_of(interaction))
+    if interaction.channel not in channels:
+        return []
+    return (await runs.page(runs.query(channel=interaction.channel, open=open, requester=requester)))[0]
+
+
+async def _own_open_here(interaction: Interaction) -> list[Summary]:
+    """A run that has ended stays open in Temporal until Slack has taken its last word."""
+    return [
+        run
+        for run in await _here(interaction, open=True, requester=interaction.user)
+        if not run.status.is_end
+    ]
+
+
+def _rows(interaction: Interaction, runs: list[Summary]) -> list[Block]:
+    return [row(run, interaction.user, with_id=True) for run in runs]
+
+
+def _progress(record: Record) -> list[Block]:
+    if not record.plan:
+        return []
+    states = [(step.description, record.progress[step.id].status) for step in record.plan.steps]
+    done = sum(state == "done" for _, state in states)
+    now = [description for description, state in states if state == "running"]
+    words = f"Revision {record.plan.number}: {done} of {len(record.plan.steps)} steps done."
+    return [blocks.line(words, f" Now: {now[0]}" if now else None)]

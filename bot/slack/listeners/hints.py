@@ -1,0 +1,89 @@
+"""Private remarks about a message that did not do what its author may have expected."""
+
+from contextlib import suppress
+
+from bot.slack.find_runs import in_own_thread, replies, runs_in, steered_by
+from bot.slack.interaction import SLACK_FAILURES, Interaction
+from bot.slack.parsing.message import UserMessage
+from shared.model.contract import Name
+from shared.model.views import Summary
+from shared.slack import blocks
+from shared.wire import Wire, encode
+
+START_INSTEAD = "start_instead"
+
+
+class Offer(Wire):
+    """The value of the button that turns guidance into a run. The words stay in Slack: they may not fit."""
+
+    run: Name
+    channel: Name
+    thread_ts: Name
+    message_ts: Name
+
+
+async def offer_another_run(interaction: Interaction, said: UserMessage, run: Summary) -> None:
+    offer = Offer(run=run.workflow_id, channel=said.channel, thread_ts=said.root, message_ts=said.ts)
+    await interaction.show(
+        [
+            blocks.section("A run is open in this thread, so I passed your message to it as guidance."),
+            blocks.actions(blocks.button("Start another run instead", START_INSTEAD, encode(offer).decode())),
+        ]
+    )
+
+
+async def not_addressed(interaction: Interaction) -> None:
+    await interaction.tell(
+        "Your message begins by addressing someone else, so I left it alone. "
+        f"If it was for me, begin it with {interaction.context.mention}."
+    )
+
+
+async def not_stopped(interaction: Interaction) -> None:
+    await interaction.tell(
+        "That did not stop your run, because in this thread I act only on mentions. "
+        f"To cancel it, write {interaction.context.mention} stop."
+    )
+
+
+async def attachment_unread(interaction: Interaction) -> None:
+    await interaction.tell(
+        "I took your words as guidance, but not the attachment. Paste what matters as text."
+    )
+
+
+async def finished(interaction: Interaction, said: UserMessage) -> None:
+    """Once. The thread itself shows whether they have replied before, so every bot agrees."""
+    context = interaction.context
+    with suppress(*SLACK_FAILURES):
+        for message in reversed(await replies(context, said.channel, said.root)):
+            if float(message["ts"]) >= float(said.ts):
+                continue
+            if message.get("bot_id") == context.workspace.bot_id:
+                break
+            earlier = UserMessage.of(message, said.channel, context.workspace.bot_user_id)
+            if earlier and earlier.user == said.user and not (earlier.left_alone or earlier.mentions_bot):
+                if not message.get("reactions"):  # One that the run took as guidance has its reaction.
+                    return
+                break
+    await interaction.tell(
+        f"This run has ended, so I did not act on your reply. Mention {context.mention} here to start a "
+        "follow-up that knows its plan and answer."
+    )
+
+
+async def edited(
+    interaction: Interaction, said: UserMessage, before: UserMessage | None, edit_ts: str
+) -> None:
+    if said.left_alone or (before and (before.words, before.mentions_bot) == (said.words, said.mentions_bot)):
+        return  # Slack also reports a link preview or a new reply as a change.
+    if not (said.mentions_bot or said.direct or said.thread_ts):
+        return
+    runs = await runs_in(interaction.context, said.channel, said.root)
+    if run := steered_by(said.user, runs):
+        matters = said.mentions_bot or (run.requester == said.user and in_own_thread(said, runs))
+    else:
+        matters = said.mentions_bot and not (before and before.mentions_bot)
+    if matters and interaction.context.first_time("edited", said.channel, edit_ts):
+        interaction.thread_ts = said.root if run else said.thread_ts
+        await interaction.tell("I do not read edits, so that one was not applied. Send it as a new message.")

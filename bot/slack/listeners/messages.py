@@ -1,0 +1,179 @@
+"""Messages: mentions and direct messages start runs, and replies steer them. Text never approves."""
+
+import asyncio
+from contextlib import suppress
+
+from bot.slack import access
+from bot.slack.context import Payload
+from bot.slack.find_runs import (
+    EXPECTING,
+    JUST_IN_CASE,
+    id_of_message,
+    in_own_thread,
+    replies,
+    run_that_opened,
+    runs_in,
+    steered_by,
+)
+from bot.slack.interaction import Interaction
+from bot.slack.listeners import hints
+from bot.slack.listeners.commands import task_in
+from bot.slack.parsing.command import Intent, understand
+from bot.slack.parsing.message import UserMessage
+from bot.slack.start_run import start, watch_message
+from shared import limits
+from shared.errors import UserError
+from shared.model.contract import Cancel, Guidance, SlackOrigin, Withdrawal
+from shared.model.views import Summary
+from shared.slack.decoding import decode
+from shared.temporal.runs import NoWorker, RunEnded, RunNotFound
+
+YOUNG_THREAD_SECONDS = 10
+
+
+async def on_message(
+    interaction: Interaction, said: UserMessage, *, under_bot: bool, redelivered: bool
+) -> None:
+    """`under_bot`: the thread's root is one of the bot's messages."""
+    context, key = interaction.context, (said.channel, said.ts)
+    if not (said.thread_ts or said.mentions_bot or said.direct):
+        return
+    async with context.turn(said.channel, said.root):
+        if context.heard.get(key):
+            return
+        if said.thread_ts:
+            await _on_reply(interaction, said, under_bot, redelivered)
+        else:
+            await _start_from(interaction, said, [])
+        context.heard.put(key, True)
+
+
+async def _on_reply(interaction: Interaction, said: UserMessage, under_bot: bool, redelivered: bool) -> None:
+    """A hint that stands in for acting is awaited: if it cannot be sent, Slack delivers the reply again."""
+    context = interaction.context
+    if said.aside or (said.to_someone_else and not said.mentions_bot):
+        return
+    runs = await runs_in(context, said.channel, said.root)
+    if not steered_by(said.user, runs) and (pauses := _pauses(said, runs, under_bot, redelivered)):
+        runs = await runs_in(context, said.channel, said.root, pauses)
+    if not runs and under_bot:
+        runs = await run_that_opened(context, said.channel, said.root)
+    target = steered_by(said.user, runs)
+    if runs and said.to_someone_else:
+        await hints.not_addressed(interaction)
+        return
+    if not (said.mentions_bot or in_own_thread(said, runs)):
+        if said.says_stop and target and target.requester == said.user:
+            await hints.not_stopped(interaction)
+        return
+    if await _already_used(interaction, said, runs, target, redelivered):
+        return
+    if target:
+        with suppress(RunEnded, RunNotFound):  # It ended in this very moment, and is treated as finished.
+            await _steer(interaction, said, target)
+            return
+    if said.mentions_bot or not runs:
+        await _start_from(interaction, said, runs, follows=runs[0].workflow_id if runs else None)
+    elif said.user in {run.requester for run in runs}:
+        await hints.finished(interaction, said)
+
+
+async def on_start_instead(interaction: Interaction, action: Payload) -> None:
+    """The author of a mention that became guidance meant it as a task of its own."""
+    context, offer = interaction.context, hints.Offer.model_validate_json(action["value"])
+    interaction.thread_ts = offer.thread_ts
+    thread = await replies(context, offer.channel, offer.thread_ts, since=offer.message_ts)
+    message = next((message for message in thread if message["ts"] == offer.message_ts), {})
+    said = UserMessage.of(message, offer.channel, context.workspace.bot_user_id)
+    if not said or said.user != interaction.user:
+        raise UserError("That message is gone. Mention me again with the task.")
+    interaction.typed = decode(said.words)
+    await _start_from(interaction, said, await runs_in(context, offer.channel, offer.thread_ts))
+    with suppress(RunEnded, RunNotFound):
+        taken_back = Withdrawal(
+            by=await access.actor(interaction), message_ts=said.ts, request_id=f"undo-{said.ts}"
+        )
+        await context.runs.send(offer.run, taken_back)
+    await interaction.replace("Your message started a run of its own, and no longer guides the other one.")
+
+
+def _pauses(said: UserMessage, runs: list[Summary], under_bot: bool, redelivered: bool) -> tuple[float, ...]:
+    """Most replies are in threads that have nothing to do with the bot, and get one look."""
+    young = float(said.ts) - float(said.root) < YOUNG_THREAD_SECONDS
+    if not runs and (under_bot or said.direct):
+        return EXPECTING
+    if said.mentions_bot:  # Nobody answers a run before the index has it, but redeliveries come in a bunch.
+        return JUST_IN_CASE if redelivered else ()
+    return JUST_IN_CASE if young or in_own_thread(said, runs) else ()
+
+
+async def _already_used(
+    interaction: Interaction,
+    said: UserMessage,
+    runs: list[Summary],
+    target: Summary | None,
+    redelivered: bool,
+) -> bool:
+    """Whether an earlier delivery started a run, or steered another. `target` ignores a repeat itself."""
+    if id_of_message(said.channel, said.ts) in {run.workflow_id for run in runs}:
+        return True
+
+    async def took_it(run: Summary) -> bool:
+        with suppress(NoWorker, RunNotFound):
+            record = await interaction.context.runs.record(run.workflow_id)
+            end = record.ending
+            stopped = end and end.by and end.by.id == said.user and end.at.timestamp() >= float(said.ts)
+            return bool(stopped and _cancels(said)) or any(e.message_ts == said.ts for e in record.guidance)
+        return False
+
+    others = [run for run in runs if run is not target] if redelivered else [] if target else runs[:1]
+    return any(await asyncio.gather(*map(took_it, others)))
+
+
+def _cancels(said: UserMessage) -> bool:
+    return said.says_stop or (said.mentions_bot and understand(said.words) == Intent("cancel"))
+
+
+async def _steer(interaction: Interaction, said: UserMessage, run: Summary) -> None:
+    context, by = interaction.context, await access.actor(interaction)
+    plain, request_id = not said.mentions_bot, f"message-{said.ts}"
+    bystander = plain and said.user != run.requester
+    if bystander and by.outsider:
+        return
+    if _cancels(said):
+        message: Cancel | Guidance = Cancel(by=by, request_id=request_id, plain_reply=plain)
+    elif bystander:  # Their words are not for the run, and are not stored.
+        message = Guidance(by=by, request_id=f"reply-{said.user}", text="(a reply)", plain_reply=True)
+    elif not plain and (intent := understand(said.words)).verb != "start" and _only_looks(intent):
+        await _start_from(interaction, said, [run])
+        return
+    elif not said.words:
+        raise UserError("I cannot take an attachment as guidance. Write what matters as a reply.")
+    elif len(text := decode(said.words)) > limits.TEXT_CHARS:
+        raise UserError(f"That is over {limits.TEXT_CHARS:,} characters, so it was not applied. Shorten it.")
+    else:
+        message = Guidance(by=by, request_id=request_id, text=text, message_ts=said.ts, plain_reply=plain)
+    await context.runs.send(run.workflow_id, message)
+    if not (bystander or by.outsider):
+        context.watches.spawn(watch_message(interaction, run.workflow_id, message, "message"))
+        if isinstance(message, Guidance) and not plain:
+            context.work.spawn(hints.offer_another_run(interaction, said, run))
+        if isinstance(message, Guidance) and said.attached:
+            context.work.spawn(hints.attachment_unread(interaction))
+
+
+def _only_looks(intent: Intent) -> bool:
+    return not intent.mistyped and not (intent.verb == "run" and intent.rest)
+
+
+async def _start_from(
+    interaction: Interaction, said: UserMessage, runs: list[Summary], follows: str | None = None
+) -> None:
+    # A run reads only a shared thread, and that is also how it gets what was attached to its task.
+    shared_thread = said.attached or not in_own_thread(said, runs)
+    origin = SlackOrigin(
+        channel=said.channel, thread_ts=said.root, shared_thread=shared_thread, message_ts=said.ts
+    )
+    intent = Intent("cancel") if said.says_stop else understand(said.words, start_is_a_verb=False)
+    if task := await task_in(interaction, said.words, intent, origin):
+        await start(interaction, task, id_of_message(said.channel, said.ts), origin, follows=follows)

@@ -1,0 +1,1 @@
+"""What a person meant. No I/O."""

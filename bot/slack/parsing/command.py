@@ -1,0 +1,136 @@
+"""What a person meant by the words after the command or the mention. No I/O."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import ValidationError
+
+from bot.slack.interaction import unusable
+from shared.errors import UserError
+from shared.model.contract import RunbookCall
+from shared.slack.decoding import decode
+
+Verb = Literal["start", "run", "help", "list", "status", "cancel", "audit"]
+VERBS: tuple[Verb, ...] = ("start", "run", "help", "list", "status", "cancel", "audit")
+ABOUT_A_RUN: tuple[Verb, ...] = ("status", "cancel", "audit")
+
+_SYNONYMS: dict[str, Verb] = {"stop": "cancel", "abort": "cancel", "ls": "list", "runbooks": "run"}
+_WORDS_NEAR_START = {"star", "stars", "starts", "stare", "stark", "stat", "smart", "tart", "stuart"}
+_FILLER = re.compile(
+    r"(?i)(?:(?:it|all|mine|me|please|(?:(?:the|this|that|my) )?runs?|this|that)\b ?)*[.!?]*"
+)
+_RUN_ID = re.compile(r"(?i)agent-[\w-]+|[0-9a-f]{8}(?:-[0-9a-f-]+)?")
+_THREAD_LINK = re.compile(r"/archives/(\w+)/p(\d+)(\d{6})(?:\S*?thread_ts=(\d+\.\d+))?")
+_TOKEN = re.compile(r"<([^<>|\s]+)(?:\|([^<>]*))?>")
+_DOUBLE, _SINGLE = '"“”„«»', "'‘’‚"
+# A quote closes only at the end of a word, so an apostrophe inside one is just a letter.
+_PAIR = re.compile(
+    rf"""([^\s=]+=)(?:[{_DOUBLE}](.*?)[{_DOUBLE}]|[{_SINGLE}](.*?)[{_SINGLE}]|```(.*?)```|`(.*?)`"""
+    rf"""|([^\s{_DOUBLE}{_SINGLE}`]\S*|))(?=\s|$)""",
+    re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class Intent:
+    verb: Verb
+    rest: str = ""  # As Slack sent it. For `start`, the task.
+    mistyped: bool = False
+
+
+def understand(text: str, *, start_is_a_verb: bool = True) -> Intent:
+    """A verb counts only when what follows fits it, so "list the failing pods" is a task."""
+    text = text.strip().strip("\ufeff\u200b")
+    first, rest = split_first(text)
+    word = first.lower().strip("`*").rstrip(":,.!?")
+    if not rest and word in ("", "-h", "--help"):
+        return Intent("help")
+    if word == "start" and rest and not start_is_a_verb:
+        return Intent("start", text)
+    for verb in VERBS:
+        if word == verb and _fits(verb, rest):
+            return Intent(verb, "" if verb not in ("start", "run") and _FILLER.fullmatch(rest) else rest)
+    for verb in VERBS:
+        if (_SYNONYMS.get(word) == verb or _one_slip_apart(word, verb)) and _surely_fits(verb, word, rest):
+            return Intent(verb, rest, mistyped=True)
+    return Intent("start", text)
+
+
+def split_first(text: str) -> tuple[str, str]:
+    first, rest, *_ = *text.split(maxsplit=1), "", ""
+    return first, rest
+
+
+def looks_like_call(text: str) -> bool:
+    """`NAME` or `NAME key=value ...`, as opposed to the rest of a sentence."""
+    rest = split_first(text)[1]
+    return not rest or bool(re.match(r"[\w.-]+=", rest))
+
+
+def runbook_name(text: str) -> str:
+    return decode(split_first(text)[0]).strip(f"`*{_DOUBLE}{_SINGLE}")
+
+
+def runbook_call(text: str) -> RunbookCall:
+    rest = decode(_TOKEN.sub(_as_value, split_first(text)[1])).strip()
+    pairs, at = [], 0
+    for word in re.finditer(r"\S+", rest):
+        if word.start() < at:
+            continue
+        if pair := _PAIR.match(rest, word.start()):
+            pairs.append(pair[1] + "".join(filter(None, pair.groups()[1:])))
+            at = pair.end()
+        elif word[0].find("=") > 0:
+            key = word[0].partition("=")[0][:80]
+            raise UserError(f'The quote after {key}= is never closed. Write it as {key}="two words".')
+        else:
+            pairs.append(word[0])
+    try:
+        return RunbookCall.typed(runbook_name(text), pairs)
+    except ValidationError as error:
+        raise unusable(error) from error
+
+
+def run_reference(text: str) -> str | tuple[str, str] | None:
+    """A run's id, or the (channel, thread ts) of a link to its thread."""
+    word = decode(text).strip("`*. ")
+    if _RUN_ID.fullmatch(word):
+        return "agent-" + word.lower().removeprefix("agent-")
+    if len(word.split()) == 1 and (link := _THREAD_LINK.search(word[:500])):
+        return link[1], link[4] or f"{link[2]}.{link[3]}"
+    return None
+
+
+def _as_value(token: re.Match[str]) -> str:
+    """A person or channel as its id, which is what a tool needs, and a link as it was typed."""
+    target, label = token[1], token[2]
+    if target[0] in "@#" or target.startswith("!subteam^"):
+        return target.removeprefix("!subteam^").lstrip("@#")
+    return target if label and " (" in decode(token[0]) else token[0]
+
+
+def _fits(verb: Verb, rest: str) -> bool:
+    if verb in ("start", "run") or _FILLER.fullmatch(rest):
+        return True
+    return rest.lower() in VERBS if verb == "help" else verb in ABOUT_A_RUN and bool(run_reference(rest))
+
+
+def _surely_fits(verb: Verb, word: str, rest: str) -> bool:
+    """Stricter, since the word may well be the first of a task: "lint it", "stat the file"."""
+    if not rest:
+        return True
+    if verb == "start":
+        return word not in _WORDS_NEAR_START
+    if verb == "run":
+        return looks_like_call(rest) and ("=" in rest or sorted(word) == sorted(verb))
+    return verb in ABOUT_A_RUN and bool(run_reference(rest))
+
+
+def _one_slip_apart(word: str, verb: str) -> bool:
+    """One letter wrong, missing or extra, or two neighbours swapped."""
+    at = next((index for index, (a, b) in enumerate(zip(word, verb, strict=False)) if a != b), None)
+    if at is None:
+        return abs(len(word) - len(verb)) == 1
+    typed, meant = word[at:], verb[at:]
+    return meant[1:] in (typed[1:], typed) or meant in (typed[1:], typed[1::-1] + typed[2:])

@@ -1,0 +1,74 @@
+"""Starting a run, whichever way it was asked for."""
+
+import asyncio
+from contextlib import suppress
+
+from bot.slack import access
+from bot.slack.interaction import Interaction
+from shared import limits
+from shared.errors import UserError
+from shared.model.contract import RunbookCall, RunRequest, Signal, SlackOrigin, Status
+from shared.temporal.runs import NoWorker, RunNotFound, TemporalDown
+
+
+async def start(
+    interaction: Interaction,
+    task: str | RunbookCall,
+    workflow_id: str,
+    origin: SlackOrigin,
+    *,
+    follows: str | None = None,
+    again: bool = False,
+) -> bool:
+    """False if this very request has started a run before."""
+    context = interaction.context
+    runbook, topic = (task, task.topic) if isinstance(task, RunbookCall) else (None, task)
+    if not topic.strip():
+        raise UserError("The task is empty. Say what you want done.")
+    if len(topic) > limits.TEXT_CHARS:
+        raise UserError(f"The task is over {limits.TEXT_CHARS:,} characters. Shorten it.")
+    by, conversation = await asyncio.gather(
+        access.member(interaction), access.conversation(context, origin.channel)
+    )
+    origin = origin.model_copy(update={"team": context.workspace.team_id})
+    request = RunRequest(topic=topic, runbook=runbook, by=by, slack=origin, follows=follows, again=again)
+    if runbook:
+        await context.runs.check_runbook(request)
+    await access.join(context, conversation)
+    started = await context.runs.start(request, workflow_id)
+    if started:
+        if origin.thread_ts:
+            context.started.put((origin.channel, origin.thread_ts), workflow_id)
+        context.watches.spawn(watch_start(interaction, workflow_id))
+    return started
+
+
+SETTLE_SECONDS = 1  # By then a working run has moved on, and a query costs it nothing that a person sees.
+
+
+def kept_and_waiting(what: str) -> str:
+    return (
+        f":hourglass_flowing_sand: Your {what} is kept, and is waiting because no worker is running. "
+        "It goes ahead as soon as one starts (`okayed worker`), so there is no need to repeat it."
+    )
+
+
+async def watch_start(interaction: Interaction, workflow_id: str) -> None:
+    await asyncio.sleep(SETTLE_SECONDS)
+    with suppress(TemporalDown, RunNotFound):
+        try:
+            if (await interaction.context.runs.summary(workflow_id)).status is Status.PLANNING:
+                await interaction.context.runs.record(workflow_id)
+        except NoWorker:
+            await interaction.tell(kept_and_waiting("request"))
+
+
+async def watch_message(interaction: Interaction, workflow_id: str, message: Signal, what: str) -> None:
+    await asyncio.sleep(SETTLE_SECONDS)
+    with suppress(TemporalDown, RunNotFound):
+        try:
+            if not (await interaction.context.runs.summary(workflow_id)).status.is_end:
+                await interaction.context.runs.verdict(workflow_id, message)
+        except NoWorker:
+            if interaction.context.first_time("waiting", workflow_id, message.request_id):
+                await interaction.tell(kept_and_waiting(what))

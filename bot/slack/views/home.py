@@ -1,0 +1,65 @@
+"""App Home, and the help that it shares with the command."""
+
+from bot.slack.context import SlackContext
+from bot.slack.interaction import Interaction, sentence, worded
+from bot.slack.views.inbox import RunGroup, inbox, row
+from shared.slack import blocks
+from shared.slack.client import Block
+
+REFRESH = "refresh_home"
+ROWS = 20
+
+
+def help_blocks(context: SlackContext) -> list[Block]:
+    command = context.command
+    return [
+        blocks.section("I plan a task, show you the plan, and then do exactly what was approved."),
+        blocks.section(
+            f"*Start*\n`{command} start &lt;task&gt;` plans a task. With no task, it opens a form.\n"
+            f"`{command} run &lt;runbook&gt; key=value` uses a saved plan. With no name, it lists them.\n"
+            f"Mention {context.mention} in any thread to start there, or send me a direct message."
+        ),
+        blocks.section(
+            "*Steer*\nReply in your run's thread. If people were already talking there, mention me.\n"
+            "`stop` cancels the run.\n`aside` begins a reply that is not for me.\n"
+            "Only a button approves."
+        ),
+        blocks.section(
+            f"*Find*\n`{command} list` shows your inbox.\n"
+            f"`{command} status` shows what is open here.\n"
+            f"`{command} cancel` cancels your run here.\n"
+            f"`{command} audit` gives the latest run's record."
+        ),
+        blocks.context("`status`, `cancel` and `audit` also take a run's id, or a link to its thread."),
+    ]
+
+
+async def publish(interaction: Interaction) -> None:
+    try:
+        content = _content(interaction, await inbox(interaction, ROWS))
+    except Exception as error:
+        content = [_header("Your runs cannot be shown"), sentence(worded(error))]
+    content.append(blocks.actions(blocks.button("Refresh", REFRESH)))
+    await interaction.context.slack.views_publish(
+        user_id=interaction.user, view={"type": "home", "blocks": content}
+    )
+
+
+def _content(interaction: Interaction, groups: list[RunGroup]) -> list[Block]:
+    if not any(group.runs for group in groups):
+        return [_header("Nothing is waiting for you"), *help_blocks(interaction.context)]
+    content = []
+    for group in groups:
+        content += [_header(group.title), *(row(run, interaction.user) for run in group.runs)]
+        if group.more or not group.runs:
+            content.append(blocks.context(f"These are the newest {ROWS}." if group.more else group.empty))
+    command = interaction.context.command
+    return [
+        *content,
+        blocks.divider(),
+        blocks.context(f"`{command} start` begins a task. `{command} help` has more."),
+    ]
+
+
+def _header(words: str) -> Block:
+    return {"type": "header", "text": blocks.plain(words)}

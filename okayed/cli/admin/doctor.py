@@ -1,0 +1,149 @@
+"""`okayed doctor`: every check that can run does, whatever the others find."""
+
+import asyncio
+import sys
+from argparse import Namespace
+from datetime import timedelta
+
+from temporalio.service import RPCError
+
+from okayed.cli.admin.configuration import current_config, quiet_redactor
+from okayed.cli.admin.findings import Finding, fail, ok, passed, print_findings, skip, warn
+from okayed.cli.admin.model_check import check_the_model
+from okayed.cli.admin.slack_checks import check_app_token, check_approvers, check_bot_token
+from okayed.cli.exits import Exit
+from okayed.cli.output import print_json, print_lines, say
+from okayed.cli.runs.client import me
+from shared.errors import UserError
+from shared.model.contract import CatalogRequest
+from shared.settings import Settings, load_settings
+from shared.slack.client import slack_client, slack_session
+from shared.slack.directory import Directory
+from shared.temporal.connection import connect
+from shared.temporal.namespace import ensure_search_attributes, retention
+from shared.temporal.runs import Runs
+from shared.text.redact import Redactor
+from worker.config import Config
+from worker.tools.checks import group_warnings, groups_named
+from worker.tools.commands import CommandTool
+from worker.tools.registry import Registry
+
+SHORT_RETENTION = timedelta(days=30)
+
+
+async def doctor(arguments: Namespace) -> Exit:
+    try:
+        settings = load_settings()
+    except UserError as error:
+        redactor, findings = Redactor(), [fail("settings", error)]
+    else:
+        redactor = quiet_redactor(settings)
+        if sys.stderr.isatty():
+            say("Checking. This takes as long as the slowest server or model does.")
+        findings = await _examine(settings, redactor)
+    if arguments.json:
+        checks = [finding.model_dump() for finding in findings]
+        print_json({"ok": passed(findings), "checks": redactor.json(checks)})
+    else:
+        print_findings(findings, redactor)
+        failed = sum(finding.result == "fail" for finding in findings)
+        print_lines(["", f"{failed} to fix." if failed else "Nothing to fix."])
+    return Exit.OK if passed(findings) else Exit.ERROR
+
+
+async def _examine(settings: Settings, redactor: Redactor) -> list[Finding]:
+    path = settings.okayed_config
+    try:
+        config = current_config(settings)
+        loaded = ok("configuration", f"{path} loads" if path.exists() else f"there is no {path}")
+    except UserError as error:
+        config, loaded = Config(), fail("configuration", error)
+    temporal, slack, model, tools = await asyncio.gather(
+        _temporal(settings), _slack(settings, config), check_the_model(settings), _tools(config, redactor)
+    )
+    return [*temporal, *slack, *model, loaded, *tools]
+
+
+async def _temporal(settings: Settings) -> list[Finding]:
+    try:
+        runs = Runs(await connect(settings), settings.temporal_task_queue)
+    except UserError as error:
+        return [fail("Temporal", error), skip("worker", "cannot be asked without Temporal")]
+    return [
+        ok("Temporal", f"{settings.temporal_target}, namespace {settings.temporal_namespace}"),
+        *await asyncio.gather(_retention(runs), _search_attributes(runs), _worker(runs)),
+    ]
+
+
+async def _retention(runs: Runs) -> Finding:
+    try:
+        kept = await retention(runs.client)
+    except RPCError as error:
+        return warn("retention", f"It cannot be read ({error.message}). Check TEMPORAL_NAMESPACE.")
+    detail = f"Closed runs are kept for {kept / timedelta(days=1):,g} day(s)"
+    if kept >= SHORT_RETENTION:
+        return ok("retention", detail)
+    return warn(
+        "retention",
+        f"{detail}, and then their audit is gone. Export it with `okayed audit`, or keep them longer:\n"
+        f"temporal operator namespace update --address {runs.client.service_client.config.target_host} "
+        f"--namespace {runs.client.namespace} --retention 8784h",
+    )
+
+
+async def _search_attributes(runs: Runs) -> Finding:
+    try:
+        await ensure_search_attributes(runs.client)
+    except UserError as error:
+        return fail("search attributes", error)
+    return ok("search attributes", "all can be searched")
+
+
+async def _worker(runs: Runs) -> Finding:
+    # Temporal lists a poller for minutes after it has died, so only an answer is proof.
+    try:
+        await runs.catalog(CatalogRequest(by=me()))
+    except UserError as error:
+        return fail("worker", error)
+    return ok("worker", f"answers on the task queue {runs.task_queue}")
+
+
+async def _slack(settings: Settings, config: Config) -> list[Finding]:
+    findings: list[Finding] = []
+    try:
+        if settings.slack_mode == "none":
+            findings.append(
+                warn("Slack", "No tokens are set, so the playground stands in. Run `okayed setup`.")
+            )
+        elif settings.slack_mode == "http":
+            findings.append(skip("SLACK_SIGNING_SECRET", "only a request from Slack can test it"))
+    except UserError as error:
+        findings.append(fail("Slack", error))
+    async with slack_session() as session:
+        client, directory = slack_client(settings, session), None
+        if settings.slack_bot_token:
+            findings += (token := await check_bot_token(client))
+            directory = Directory(client) if token[0].result == "ok" else None
+        if settings.slack_app_token:
+            findings += await check_app_token(client, settings.slack_app_token.get_secret_value())
+        needs = map(config.approval.requirement, config.approval.rules)
+        names = [name for need in needs for name in (*need.approvers, *need.escalate_to)]
+        names += [*(config.approval.approvers or ()), *groups_named(config)]
+        approvers = await check_approvers(directory, names)
+        if directory and groups_named(config) and passed(approvers):  # What is left to find is a quorum.
+            approvers += [fail("groups", why) for why in group_warnings(config, await directory.groups())]
+    return [*findings, *approvers]
+
+
+async def _tools(config: Config, redactor: Redactor) -> list[Finding]:
+    async with Registry(config, None, redactor) as registry:
+        toolbox, problems = await registry.everything(), await registry.warnings()
+    findings = []
+    for server in config.servers:
+        writes = [tool.writes for name, tool in toolbox.tools.items() if name.startswith(f"{server}.")]
+        if server not in toolbox.unavailable:
+            findings.append(ok(f"server {server}", f"{writes.count(False)} read(s), {sum(writes)} write(s)"))
+    for name in config.commands:
+        if isinstance(tool := toolbox.tools[name], CommandTool) and (program := tool.program()):
+            findings.append(ok(f"command {name}", f"{'write' if tool.writes else 'read'}, runs {program}"))
+    return [*findings, *(fail("tools", problem) for problem in problems)]

@@ -1,0 +1,57 @@
+"""`okayed tools`."""
+
+from argparse import Namespace
+
+from okayed.cli.admin.configuration import current_config, quiet_redactor
+from okayed.cli.exits import Exit
+from okayed.cli.output import print_json, print_lines, say, table
+from shared.settings import load_settings
+from worker.tools.registry import Registry
+from worker.tools.tool import Tool
+
+DESCRIPTION_CHARS = 80
+
+
+async def tools(arguments: Namespace) -> Exit:
+    settings = load_settings()
+    redactor = quiet_redactor(settings)
+    async with Registry(current_config(settings), None, redactor) as registry:
+        toolbox, warnings = await registry.everything(), await registry.warnings()
+    found = [tool for _, tool in sorted(toolbox.tools.items())]
+    if arguments.json:
+        answer = {"tools": list(map(_json, found)), "unavailable": toolbox.unavailable, "warnings": warnings}
+        print_json(redactor.json(answer))
+    else:
+        if found:
+            rows = [(t.name, _effect(t), _hints(t), _first_words(redactor(t.description))) for t in found]
+            print_lines(table([("TOOL", "EFFECT", "HINTS", "DESCRIPTION"), *rows]))
+        else:
+            say(f"There are no tools. Add [servers] or [commands] to {settings.okayed_config}.")
+        if found and not settings.okayed_config.exists():
+            say(f"These are the playground's samples, since there is no {settings.okayed_config}.")
+        for warning in warnings:
+            say(f"warning: {warning}")
+    return Exit.ERROR if toolbox.unavailable else Exit.OK
+
+
+def _effect(tool: Tool) -> str:
+    return "write" if tool.writes else "read"
+
+
+def _hints(tool: Tool) -> str:
+    return ",".join(name if value else f"not_{name}" for name, value in tool.hints.items()) or "-"
+
+
+def _first_words(description: str) -> str:
+    text = " ".join(description.split())
+    return text if len(text) <= DESCRIPTION_CHARS else f"{text[: DESCRIPTION_CHARS - 1]}…"
+
+
+def _json(tool: Tool) -> dict[str, object]:
+    return {
+        "name": tool.name,
+        "effect": _effect(tool),
+        "hints": tool.hints,
+        "description": tool.description,
+        "schema": tool.schema,
+    }

@@ -1,0 +1,113 @@
+"""A run as lines of text."""
+
+from collections.abc import Mapping
+
+from shared.model.audit import ASKED_FOR, who, write_lines
+from shared.model.plan import difference
+from shared.model.record import Ask, Record
+from shared.model.views import receipt
+from shared.text.plan import (
+    argument_lines,
+    indented,
+    names,
+    quoted,
+    requirement_text,
+    revision_lines,
+    step_heading,
+    when,
+)
+from shared.text.reveal import visible
+
+
+def run_lines(record: Record) -> list[str]:
+    lines = [
+        visible(f"Run {record.workflow_id}: {status_text(record)}"),
+        f"Asked by {who(record.request.by)} at {when(record.started_at)}",
+        *quoted(record.request.topic),
+    ]
+    if thread := record.thread:
+        lines.append(visible(f"Slack: {thread.lost or thread.link or thread.channel}"))
+    marks = {id: step.status for id, step in record.progress.items() if step.status != "pending"}
+    sections = {
+        "Guidance": [line for entry in record.guidance if not entry.withdrawn for line in quoted(entry.text)],
+        "Steps that went wrong": [
+            line
+            for id, step in record.progress.items()
+            if step.status == "failed"
+            for line in (visible(id), *quoted(step.output))
+        ],
+        "Writes": [
+            line
+            for write in receipt(record)
+            for line in (
+                visible(f"{write.step_id} {write.tool}: {write.outcome}"),
+                *indented(write_lines(write), 4),
+            )
+        ],
+        "Answer": quoted(record.final_answer),
+        "Why it ended": quoted(record.ending.reason if record.ending else None),
+    }
+    if record.plan:
+        lines += ["", *plan_lines(record, marks)]
+    for title, body in sections.items():
+        if body:
+            lines += ["", title, *indented(body)]
+    if ask := record.open_ask:
+        lines += ["", *ask_lines(record, ask), *indented(next_commands(record, ask))]
+    return lines
+
+
+def status_text(record: Record) -> str:
+    text = record.status.replace("_", " ")
+    if record.ending and not record.status.is_end:
+        return f"{record.ending.status}, once the running write has finished"
+    if record.looking_at:
+        return visible(f"{text}, looking at {record.looking_at}")
+    return f"{text}; writes are held until the guidance is looked at" if record.writes_held else text
+
+
+def plan_lines(record: Record, marks: Mapping[str, str]) -> list[str]:
+    plan = record.revisions[-1]
+    writes = sum(step.writes for step in plan.remaining)
+    count = {0: "no writes", 1: "1 write"}.get(writes, f"{writes} writes")
+    offline = ", made without a model" if plan.author == "offline" else ""
+    lines = revision_lines(plan, marks)
+    if plan.number > 1:
+        change = difference(record.revisions[-2], plan)
+        steps = {
+            "added": change.added,
+            "changed": [after for _, after in change.changed],
+            "removed": change.removed,
+        }
+        lines += [
+            f"Since revision {plan.number - 1}, {how}: {names(step.id for step in these)}"
+            for how, these in steps.items()
+            if these
+        ]
+    return [f"Plan, revision {plan.number} ({count}{offline})", *indented(lines)]
+
+
+def ask_lines(record: Record, ask: Ask) -> list[str]:
+    """What is being asked, with every write that a yes would let run."""
+    lines = quoted(ask.text)
+    if ask.step_id:
+        lines.append(step_heading(record.step(ask.revision, ask.step_id)))
+        sent = [write for write in record.writes if write.step_id == ask.step_id]
+        lines += indented(argument_lines(record.arguments(sent[-1])) if sent else (), 4)
+    if ask.retry_at:
+        lines.append(f"It may be running until {when(ask.retry_at)}. Retry is refused before then.")
+    if ask.in_favour:
+        lines.append(f"In favour: {', '.join(who(vote.by) for vote in ask.in_favour)}")
+    for index, count in ask.missing.items():
+        lines.append(f"Needs {requirement_text(ask.needs[index])}: {count} to go")
+    pause = f" (pause {ask.number})" if ask.choices else ""
+    return [f"Waiting for {ASKED_FOR[ask.kind]}{pause}, until {when(ask.expires_at)}", *indented(lines)]
+
+
+def next_commands(record: Record, ask: Ask) -> list[str]:
+    id = visible(record.workflow_id)
+    if ask.kind == "plan":
+        return [f"okayed approve {id}", f'okayed reject {id} "what to change"']
+    if ask.kind == "question":
+        return [f'okayed guide {id} "your answer"']
+    return [f"okayed resolve {id} {choice}" for choice in ask.choices]

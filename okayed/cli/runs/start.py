@@ -1,0 +1,86 @@
+"""`okayed start` and `okayed run`."""
+
+import sys
+from argparse import Namespace
+
+from pydantic import JsonValue
+
+from okayed.cli.exits import Exit
+from okayed.cli.keyboard import text_of
+from okayed.cli.output import print_json, print_lines, say
+from okayed.cli.runs.client import channel_id, checking_input, me, open_runs
+from shared import limits
+from shared.model.contract import CatalogRequest, RunbookCall, RunRequest, SlackOrigin
+from shared.settings import load_settings
+from shared.temporal.runs import TemporalDown, new_id
+from shared.text.reveal import show_value, visible
+
+
+async def start(arguments: Namespace) -> Exit:
+    return await _start(arguments, text_of(arguments.topic, limits.TEXT_CHARS))
+
+
+async def run(arguments: Namespace) -> Exit:
+    if arguments.runbook is None:
+        return await _list_runbooks(arguments)
+    with checking_input():
+        call = RunbookCall.typed(arguments.runbook, arguments.pairs)
+    return await _start(arguments, call.topic, call)
+
+
+async def _start(arguments: Namespace, topic: str, runbook: RunbookCall | None = None) -> Exit:
+    channel = channel_id(arguments.channel)
+    slack = await _origin(channel) if channel else None
+    with checking_input():
+        request = RunRequest(topic=topic, runbook=runbook, by=me(), slack=slack)
+    runs = await open_runs()
+    if runbook:
+        await runs.check_runbook(request)
+    workflow_id = new_id()
+    try:
+        await runs.start(request, workflow_id)
+    except TemporalDown:
+        say(f"The run may have started all the same. Before you try again: okayed show {workflow_id}")
+        raise
+    if arguments.json:
+        print_json({"workflowId": workflow_id})
+    else:
+        print(workflow_id)
+    if sys.stdout.isatty():
+        say(f"Follow it with: okayed watch {workflow_id}")
+    return Exit.OK
+
+
+async def _origin(channel: str) -> SlackOrigin:
+    # Slow to import, and most runs have no channel.
+    from okayed.playground.sample import CHANNELS, TEAM
+    from shared.slack.client import slack_client, slack_session
+    from shared.slack.directory import Directory
+    from shared.slack.origin import origin_in
+
+    if any(channel == own.id for own in CHANNELS):
+        return SlackOrigin(channel=channel, team=TEAM)
+    if not (settings := load_settings()).slack_bot_token:
+        return SlackOrigin(channel=channel)  # Only the worker may have the token.
+    async with slack_session() as session:
+        return await origin_in(Directory(slack_client(settings, session)), channel)
+
+
+async def _list_runbooks(arguments: Namespace) -> Exit:
+    question = CatalogRequest(by=me(), channel=channel_id(arguments.channel))
+    catalog = await (await open_runs()).catalog(question)
+    if arguments.json:
+        print_json({"runbooks": catalog.runbooks})
+    elif not catalog.runbooks:
+        say("There is no runbook that you may run. Add one under [runbooks] in the worker's okayed.toml.")
+    else:
+        for runbook in catalog.runbooks:
+            lines = [f"    {name}: {_argument(schema)}" for name, schema in runbook.arguments.items()]
+            print_lines(map(visible, [f"{runbook.name} - {runbook.description}", *lines]))
+    return Exit.OK
+
+
+def _argument(schema: dict[str, JsonValue]) -> str:
+    kind = f"one of {show_value(schema['enum'])}" if "enum" in schema else schema.get("type", "any value")
+    need = f"default {show_value(schema['default'])}" if "default" in schema else "required"
+    return f"{kind}, {need}" + (f" - {schema['description']}" if "description" in schema else "")

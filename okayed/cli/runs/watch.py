@@ -1,0 +1,130 @@
+"""`okayed watch`: events as they happen and, on a terminal, a live checklist beneath them."""
+
+import asyncio
+import sys
+from argparse import Namespace
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractContextManager, nullcontext
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.text import Text
+
+from okayed.cli.exits import Exit
+from okayed.cli.output import print_json, print_lines, say
+from okayed.cli.runs.client import open_runs
+from okayed.cli.runs.display import next_commands, status_text
+from shared.errors import UserError
+from shared.model.audit import audit_of, describe
+from shared.model.contract import Status
+from shared.model.record import Record, StepStatus
+from shared.model.views import State
+from shared.temporal.runs import NoWorker, Runs, TemporalDown
+from shared.text.plan import indented, quoted, step_heading, when
+from shared.text.reveal import visible
+
+BUSY_SECONDS = 0.25
+WAITING_SECONDS = 1.0
+ENDINGS = {
+    Status.COMPLETED: Exit.OK,
+    Status.FAILED: Exit.FAILED,
+    Status.REJECTED: Exit.REJECTED,
+    Status.CANCELLED: Exit.CANCELLED,
+    Status.EXPIRED: Exit.EXPIRED,
+}
+MARKS: dict[StepStatus, tuple[str, str]] = {
+    "pending": ("·", "dim"),
+    "running": ("▶", "bold cyan"),
+    "done": ("✓", "green"),
+    "failed": ("✗", "red"),
+    "unknown": ("?", "bold yellow"),
+    "skipped": ("-", "dim"),
+    "blocked": ("-", "dim"),
+}
+
+
+async def watch(arguments: Namespace) -> Exit:
+    runs = await open_runs()
+    # Standard output is redirected through the live view, which prints it above itself and reads no markup.
+    live = None
+    if sys.stdout.isatty() and not arguments.json:
+        live = Live(console=Console(soft_wrap=True), auto_refresh=False, redirect_stderr=sys.stderr.isatty())
+    view: AbstractContextManager[object] = live or nullcontext()
+    printed: set[str] = set()
+    with view:
+        async for record in _changes(runs, arguments.id):
+            if arguments.json:
+                print_json(State.of(record))
+            else:
+                for key, lines in _events(record, steps=live is None):
+                    if key not in printed:
+                        printed.add(key)
+                        print_lines(lines)
+            if live:
+                live.update(_checklist(record, live.console), refresh=True)
+            if record.status.is_end or (arguments.until_asked and record.open_ask):
+                break
+    if record.final_answer and not arguments.json:
+        print_lines(["", *quoted(record.final_answer)])
+    return ENDINGS.get(record.status, Exit.OK)
+
+
+async def _changes(runs: Runs, workflow_id: str) -> AsyncIterator[Record]:
+    last: Record | None = None
+    trouble: UserError | None = None
+    while True:
+        try:
+            record = await runs.record(workflow_id)
+        except (NoWorker, TemporalDown) as error:
+            if type(error) is not type(trouble):
+                say(f"{error} Still watching.")
+            trouble = error
+        else:
+            if trouble:
+                say("The run answers again.")
+            trouble = None
+            if record != last:
+                yield (last := record)
+        await asyncio.sleep(WAITING_SECONDS if trouble or (last and last.open_ask) else BUSY_SECONDS)
+
+
+def _events(record: Record, *, steps: bool) -> Iterator[tuple[str, list[str]]]:
+    """Everything so far, each with a key that changes when there is something new to say about it."""
+    events = []
+    for entry in audit_of(record).entries:
+        heading, details = describe(entry)
+        events.append((entry.at, heading, details))
+    if steps and record.plan:
+        events += [
+            (at, visible(f"Step {step.id}: {progress.status}"), [])
+            for step in record.plan.steps
+            if not step.writes
+            and (progress := record.progress.get(step.id))
+            and (at := progress.started_at if progress.status == "running" else progress.seen_at)
+        ]
+    for at, heading, details in sorted(events, key=lambda event: event[0]):
+        yield f"{at} {heading} {details[:1]}", [f"{when(at)}  {heading}", *indented(details, 4)]
+    if steps and (ask := record.open_ask):
+        yield f"next {ask.number}", indented(next_commands(record, ask), 4)
+
+
+def _checklist(record: Record, console: Console) -> Group:
+    rows: list[Text] = []
+    first_unfinished = None
+    for step in record.plan.steps if record.plan else ():
+        progress = record.progress[step.id]
+        mark, style = MARKS[progress.status]
+        if first_unfinished is None and progress.status != "done":
+            first_unfinished = len(rows)
+        rows.append(Text(f"{mark} {step_heading(step)}", style))
+        if progress.status == "running":
+            rows += [Text(line, "dim") for line in indented(quoted(progress.tail)[-3:], 4)]
+    foot = [Text(status_text(record).capitalize(), "bold")]
+    if ask := record.open_ask:
+        foot += map(Text, indented(next_commands(record, ask)))
+    room = max(console.height - len(foot) - 2, 1)
+    top = max(min(len(rows) if first_unfinished is None else first_unfinished - 1, len(rows) - room), 0)
+    rows = [Text(), *rows[top : top + room], *foot]
+    for row in rows:
+        row.truncate(console.width, overflow="ellipsis")
+    return Group(*rows)

@@ -1,0 +1,220 @@
+"""What doors send to a run: the names and payloads of docs/temporal.md."""
+
+import shlex
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    ConfigDict,
+    Field,
+    JsonValue,
+    StrictBool,
+    StrictInt,
+    model_validator,
+)
+
+from shared import limits
+from shared.errors import UserError
+from shared.wire import Wire, encode
+
+WORKFLOW = "agentWorkflow"
+CATALOG_WORKFLOW = "catalogWorkflow"
+
+
+class SignalName(StrEnum):
+    APPROVE_PLAN = "approvePlan"
+    PROVIDE_GUIDANCE = "provideGuidance"
+    WITHDRAW_GUIDANCE = "withdrawGuidance"
+    CANCEL = "cancel"
+    RESOLVE_STEP = "resolveStep"
+    THREAD_LOST = "threadLost"
+    REDRAW = "redraw"
+    # Sent by the worker's own activities.
+    REPORT_PROGRESS = "reportProgress"
+    REPORT_THOUGHTS = "reportThoughts"
+    REPORT_WRITE = "reportWrite"
+
+
+class Query(StrEnum):
+    STATE = "getState"
+    RECORD = "getRecord"
+    VERDICT = "getVerdict"
+    # Asked by the worker's own activities.
+    THREAD = "getThread"
+    BRIEF = "getBrief"
+    MAY_THINK = "mayThink"
+    MAY_WRITE = "mayWrite"
+
+
+class Status(StrEnum):
+    PLANNING = "planning"
+    AWAITING_APPROVAL = "awaiting_approval"
+    EXECUTING = "executing"
+    SYNTHESIZING = "synthesizing"
+    COMPLETED = "completed"
+    REJECTED = "rejected"
+    CANCELLED = "cancelled"
+    EXPIRED = "expired"
+    FAILED = "failed"
+
+    @property
+    def is_end(self) -> bool:
+        return self not in (Status.PLANNING, Status.AWAITING_APPROVAL, Status.EXECUTING, Status.SYNTHESIZING)
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty; write something")
+    return text.strip()
+
+
+Text = Annotated[str, Field(max_length=limits.TEXT_CHARS), AfterValidator(_not_blank)]
+Name = Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[\w.:@+-]+$")]
+Feedback = Annotated[str, Field(max_length=limits.FEEDBACK_CHARS)]
+Door = Literal["slack", "api", "cli", "temporal"]
+
+
+class Actor(Wire):
+    """Who acted, as a door reports it: a Slack user id, `api:NAME` or `cli:NAME`."""
+
+    id: Name
+    door: Door = "temporal"
+    # Why this person may decide nothing, such as "a guest". The run refuses them, and records it.
+    outsider: Annotated[str, Field(max_length=200)] | None = None
+
+
+ADMINISTRATOR = Actor(id="temporal")  # A signal that names nobody.
+ANONYMOUS_API = Actor(id="api:anonymous", door="api")  # REST with no token: never approves a write.
+
+
+class SlackOrigin(Wire):
+    channel: Name
+    team: Name | None = None  # A worker connected to another workspace posts nothing for this run.
+    # The thread to reply in. With none, the run posts a message of its own and replies under that.
+    thread_ts: Name | None = None
+    # Whether the thread is the run's context: people started it, or the task came with a file.
+    shared_thread: bool = False
+    message_ts: Name | None = None  # The message that asked.
+
+    def is_in(self, *workspace_ids: str | None) -> bool:
+        return self.team is None or self.team in workspace_ids
+
+
+class RunbookCall(Wire):
+    name: Name
+    arguments: dict[str, JsonValue] = Field(default_factory=dict)  # Text is converted to the declared type.
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if limits.size(self.arguments) > limits.TEXT_CHARS:
+            raise ValueError(f"the arguments are over {limits.TEXT_CHARS:,} bytes; shorten them")
+        return self
+
+    @classmethod
+    def typed(cls, name: str, pairs: Iterable[str]) -> Self:
+        """From `key=value` words, as typed in Slack or a terminal."""
+        arguments: dict[str, JsonValue] = {}
+        for pair in pairs:
+            key, equals, value = pair.partition("=")
+            if not (key and equals):
+                raise UserError(
+                    f'{pair[:80]!r} is not key=value. Quote a value with spaces: note="two words".'
+                )
+            if key in arguments:
+                raise UserError(f"{key[:80]!r} is given twice. Give each argument once.")
+            arguments[key] = value
+        return cls(name=name, arguments=arguments)
+
+    @property
+    def topic(self) -> str:
+        """The call as a run's topic."""
+        values = {key: v if isinstance(v, str) else encode(v).decode() for key, v in self.arguments.items()}
+        return " ".join([self.name, *(f"{key}={shlex.quote(v)}" for key, v in values.items())])[
+            : limits.TEXT_CHARS
+        ]
+
+
+class RunRequest(Wire):
+    topic: Text
+    runbook: RunbookCall | None = None
+    by: Actor = ADMINISTRATOR
+    slack: SlackOrigin | None = None
+    follows: Name | None = None  # An earlier run whose plan and answer this one knows.
+    again: bool = False  # Take up the run in `follows` where it stopped, keeping what it finished.
+
+
+class Signal(Wire):
+    """What a person's signal carries. A misspelt key is refused, since it may have been meant to limit."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    by: Actor = ADMINISTRATOR
+    request_id: Name | None = None  # A repeat is ignored, and `getVerdict` says what became of it.
+    at: AwareDatetime | None = None  # When it was sent, which is not when a stopped worker gets to it.
+
+
+class Vote(Signal):
+    """With `drop`, the rest becomes a new revision, and `approved: false` costs no rejection."""
+
+    approved: StrictBool
+    revision: StrictInt | None = None
+    feedback: Feedback | None = None
+    drop: Annotated[list[Name], Field(max_length=limits.STEPS)] = Field(default_factory=list)
+
+
+class Guidance(Signal):
+    text: Text
+    message_ts: Name | None = None  # The Slack message, which gets a reaction once this is stored.
+    # A plain reply steers only from the requester. From anyone else it is sent without its words: an
+    # approver is told, once, how to steer.
+    plain_reply: bool = False
+
+
+class Withdrawal(Signal):
+    """The author takes back the guidance in one Slack message."""
+
+    message_ts: Name
+
+
+class Cancel(Signal):
+    plain_reply: bool = False  # `stop` from a bystander is ignored without a word.
+
+
+Choice = Literal["retry", "skip", "done", "replan", "continue", "kill"]
+
+
+class Resolution(Signal):
+    """The answer to a pause. `pause` is its number, so a late click cannot answer a later one."""
+
+    pause: StrictInt
+    choice: Choice
+
+
+class ThreadLost(Wire):
+    reason: Feedback  # A sentence: what happened to the thread, and the fix.
+
+
+class Verdict(Wire):
+    accepted: bool
+    code: Literal["forbidden", "conflict", "invalid"] | None = None
+    reason: str | None = None  # Why not; for an accepted vote, who is still needed. Plain text.
+
+
+class RunbookInfo(Wire):
+    name: str
+    description: str
+    arguments: dict[str, dict[str, JsonValue]]  # A JSON Schema each. One with no `default` is required.
+
+
+class CatalogRequest(Wire):
+    by: Actor = ADMINISTRATOR
+    channel: Name | None = None
+    check: RunbookCall | None = None
+
+
+class Catalog(Wire):
+    runbooks: list[RunbookInfo]  # Only those that this person may run here.
+    problem: str | None = None  # Why the call in `check` cannot run, and the fix.

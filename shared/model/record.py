@@ -1,0 +1,192 @@
+"""The record of a run: everything that the thread, the audit and `getState` are drawn from."""
+
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import Field, JsonValue
+
+from shared.model.contract import Actor, Choice, RunRequest, Status
+from shared.model.plan import Requirement, Revision, Step
+from shared.wire import Wire
+
+StepStatus = Literal["pending", "running", "done", "failed", "unknown", "skipped", "blocked"]
+WriteOutcome = Literal["running", "done", "failed", "unknown"]
+AskKind = Literal["plan", "question", "failed", "unknown", "held", "kill"]
+# ended: the run ended first. replaced: a newer ask took over. reported: the write's outcome arrived late.
+AskOutcome = (
+    Literal["approve", "auto", "reject", "drop", "answered", "replaced", "reported", "expired", "ended"]
+    | Choice
+)
+
+
+class Usage(Wire):
+    tokens: int = 0
+    tool_calls: int = 0
+
+    def add(self, more: "Usage") -> None:
+        self.tokens += more.tokens
+        self.tool_calls += more.tool_calls
+
+
+class Progress(Wire):
+    status: StepStatus = "pending"
+    output: str | None = None  # Or why it failed.
+    started_at: datetime | None = None
+    seen_at: datetime | None = None  # When a long command last reported, or when the step ended.
+    tail: str | None = None  # A running command's last lines.
+
+
+class RecordedVote(Wire):
+    by: Actor
+    at: datetime
+    choice: Literal["approve", "reject", "drop"] | Choice
+    meets: list[int] = Field(default_factory=list)  # The ask's requirements that this person counted for.
+    feedback: str | None = None
+
+
+class Ask(Wire):
+    """One time that the run needed a person: one card. Only the last ask can be open.
+
+    plan: approve a revision. question: the planner's, answered by guidance. failed, unknown: a write's
+    outcome. held: guidance that no planner could look at. kill: a command still runs after Cancel.
+    """
+
+    number: int
+    kind: AskKind
+    revision: int
+    opened_at: datetime
+    expires_at: datetime
+    needs: list[Requirement]
+    choices: list[Choice] = Field(default_factory=list)  # The answers to a pause. Cancel is always possible.
+    step_id: str | None = None
+    text: str | None = None  # The question; why the write failed or is unknown; why no planner looked.
+    retry_at: datetime | None = None  # While set, the write may still be running, and Retry is refused.
+    remind_at: datetime | None = None
+    reminded_at: datetime | None = None
+    escalated: dict[int, datetime] = Field(default_factory=dict)  # By index into `needs`.
+    votes: list[RecordedVote] = Field(default_factory=list, alias="ballots")
+    outcome: AskOutcome | None = None
+    closed_at: datetime | None = None
+
+    def eligible(self, index: int) -> list[str]:
+        need = self.needs[index]
+        return [*need.approvers, *need.escalate_to] if index in self.escalated else need.approvers
+
+    @property
+    def in_favour(self) -> list[RecordedVote]:
+        """The votes that count towards a quorum."""
+        return [vote for vote in self.votes if vote.choice in ("approve", "retry")]
+
+    @property
+    def missing(self) -> dict[int, int]:
+        """How many more people each unmet requirement needs."""
+        short = (
+            need.quorum - sum(index in vote.meets for vote in self.in_favour)
+            for index, need in enumerate(self.needs)
+        )
+        return {index: count for index, count in enumerate(short) if count > 0}
+
+
+class Write(Wire):
+    """One attempt at a write: a line of the receipt."""
+
+    attempt: int  # Counted over the whole run.
+    step_id: str
+    revision: int
+    copied: dict[str, JsonValue] = Field(default_factory=dict)  # The values that its references took.
+    approved_by: list[Actor]
+    started_at: datetime
+    ended_at: datetime | None = None
+    outcome: WriteOutcome = "running"
+    detail: str | None = None  # Why it failed or is unknown.
+    vouched_by: Actor | None = None  # Who said "It went through"; the outcome stays unknown.
+
+
+class RecordedGuidance(Wire):
+    text: str
+    by: Actor
+    at: datetime
+    message_ts: str | None = None
+    withdrawn: bool = False
+
+
+class Refusal(Wire):
+    signal: str
+    reason: str
+    at: datetime
+    by: Actor | None = None
+
+
+class Notice(Wire):
+    """Something to tell one person in Slack, privately and once."""
+
+    key: str
+    user: str
+    text: str
+    returned_text: str | None = None  # What they typed in a form, so that it is not lost.
+    link_to_ask: int | None = None  # The card that they should look at.
+
+
+class Posted(Wire):
+    """What `notify` remembers about one thing that it sent."""
+
+    ts: str | None = None
+    digest: str | None = None
+
+
+class Thread(Wire):
+    channel: str
+    ts: str | None = None  # The root message.
+    link: str | None = None
+    posted: dict[str, Posted] = Field(default_factory=dict)
+    lost: str | None = None  # Why nothing more can be posted there.
+
+
+class Ending(Wire):
+    status: Status
+    at: datetime
+    by: Actor | None = None
+    reason: str | None = None  # Safe to show.
+
+
+class Record(Wire):
+    workflow_id: str
+    request: RunRequest
+    started_at: datetime
+    status: Status
+    revisions: list[Revision] = Field(default_factory=list)
+    asks: list[Ask] = Field(default_factory=list)
+    progress: dict[str, Progress] = Field(default_factory=dict)  # For each step of the latest revision.
+    writes: list[Write] = Field(default_factory=list)
+    guidance: list[RecordedGuidance] = Field(default_factory=list)
+    refusals: list[Refusal] = Field(default_factory=list)
+    refusals_dropped: int = 0  # Older ones, past the limit.
+    usage: Usage = Field(default_factory=Usage)
+    looking_at: str | None = None  # What the planner is reading.
+    writes_held: bool = False  # Guidance is waiting to be looked at.
+    # Set as soon as the end is decided. `status` follows once a running write has finished.
+    ending: Ending | None = None
+    final_answer: str | None = None
+    thread: Thread | None = None
+
+    @classmethod
+    def new(cls, workflow_id: str, request: RunRequest, now: datetime) -> Self:
+        thread = request.slack and Thread(channel=request.slack.channel, ts=request.slack.thread_ts)
+        return cls(
+            workflow_id=workflow_id, request=request, started_at=now, status=Status.PLANNING, thread=thread
+        )
+
+    @property
+    def plan(self) -> Revision | None:
+        return self.revisions[-1] if self.revisions else None
+
+    @property
+    def open_ask(self) -> Ask | None:
+        return self.asks[-1] if self.asks and self.asks[-1].outcome is None else None
+
+    def step(self, revision: int, step_id: str) -> Step:
+        return next(step for step in self.revisions[revision - 1].steps if step.id == step_id)
+
+    def arguments(self, write: Write) -> dict[str, JsonValue]:
+        """Exactly what the tool was sent."""
+        return self.step(write.revision, write.step_id).arguments | write.copied

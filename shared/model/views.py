@@ -1,0 +1,158 @@
+"""What doors read from a run. Each view is a pure function of the record."""
+
+from datetime import datetime
+from typing import Self
+
+from pydantic import Field, JsonValue
+
+from shared.model.contract import Actor, Status
+from shared.model.plan import REQUESTER, Step
+from shared.model.record import Ask, Progress, Record, Refusal, Usage, Write
+from shared.wire import Wire
+
+TITLE_CHARS = 120
+
+
+class PlanView(Wire):
+    topic: str
+    steps: list[Step]
+    note: str | None = None
+    repeats: list[str] = Field(default_factory=list)
+
+
+class StepOutput(Wire):
+    step_id: str
+    output: str
+
+
+class ReceiptLine(Write):
+    tool: str
+    arguments: dict[str, JsonValue]
+
+
+def receipt(record: Record) -> list[ReceiptLine]:
+    return [
+        ReceiptLine(
+            **dict(write),
+            tool=record.step(write.revision, write.step_id).tool,
+            arguments=record.arguments(write),
+        )
+        for write in record.writes
+    ]
+
+
+class State(Wire):
+    """The answer to `getState`."""
+
+    status: Status
+    topic: str
+    revision: int
+    plan: PlanView | None = None
+    current_step_id: str | None = None
+    results: list[StepOutput]
+    guidance: list[str]
+    final_answer: str | None = None
+    error: str | None = None
+    requester: Actor
+    progress: dict[str, Progress]
+    waiting_for: Ask | None = None
+    looking_at: str | None = None
+    writes: list[Write]
+    ignored: list[Refusal]
+    usage: Usage
+    thread_link: str | None = None
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        plan, topic, progress = record.plan, record.request.topic, record.progress
+        return cls(
+            status=record.status,
+            topic=topic,
+            revision=len(record.revisions),
+            plan=plan and PlanView(topic=topic, steps=plan.steps, note=plan.note, repeats=plan.repeats),
+            current_step_id=next((id for id, step in progress.items() if step.status == "running"), None),
+            results=[
+                StepOutput(step_id=id, output=step.output or "")
+                for id, step in progress.items()
+                if step.status == "done"
+            ],
+            guidance=[entry.text for entry in record.guidance if not entry.withdrawn],
+            final_answer=record.final_answer,
+            error=record.ending.reason if record.ending else None,
+            requester=record.request.by,
+            progress={
+                id: step.model_copy(update={"output": None}) if step.status == "done" else step
+                for id, step in progress.items()
+            },
+            waiting_for=record.open_ask,
+            looking_at=record.looking_at,
+            writes=record.writes,
+            ignored=record.refusals,
+            usage=record.usage,
+            thread_link=record.thread.link if record.thread else None,
+        )
+
+
+class Result(Wire):
+    """The workflow's result; for a failed run, the failure's details."""
+
+    status: Status
+    revision: int
+    step_count: int
+    final_answer: str | None = None
+    record: Record  # Without the answer, which would otherwise count twice towards the payload limit.
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        return cls(
+            status=record.status,
+            revision=len(record.revisions),
+            step_count=len(record.plan.steps) if record.plan else 0,
+            final_answer=record.final_answer,
+            record=record.model_copy(update={"final_answer": None}),
+        )
+
+    def whole_record(self) -> Record:
+        return self.record.model_copy(update={"final_answer": self.final_answer})
+
+
+class Summary(Wire):
+    """One row of a list. It is kept in the memo, so listing needs no worker and no query."""
+
+    workflow_id: str
+    title: str
+    status: Status
+    requester: str
+    started_at: datetime
+    channel: str | None = None
+    thread_ts: str | None = None
+    shared_thread: bool = False
+    link: str | None = None
+    waiting_for: list[str] = Field(default_factory=list)  # User ids, `@groups` and door names.
+    voted: list[str] = Field(
+        default_factory=list
+    )  # Who has nothing more to add: voters, an excluded requester.
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        request, thread, ask = record.request, record.thread, record.open_ask
+        title = " ".join(request.topic[: TITLE_CHARS * 4].split())
+        summary = cls(
+            workflow_id=record.workflow_id,
+            title=title if len(title) <= TITLE_CHARS else f"{title[: TITLE_CHARS - 1]}…",
+            # Each change is a write to Temporal's index, and a list gains nothing from this one.
+            status=Status.EXECUTING if record.status is Status.SYNTHESIZING else record.status,
+            requester=request.by.id,
+            started_at=record.started_at,
+            channel=thread.channel if thread else None,
+            thread_ts=thread.ts if thread else None,
+            shared_thread=bool(request.slack and request.slack.shared_thread),
+            link=thread.link if thread else None,
+        )
+        if ask:
+            names = (name for index in ask.missing for name in ask.eligible(index))
+            summary.waiting_for = sorted({request.by.id if name == REQUESTER else name for name in names})
+            summary.voted = [vote.by.id for vote in ask.in_favour]
+            if all(ask.needs[index].exclude_requester for index in ask.missing):
+                summary.voted.append(request.by.id)
+        return summary

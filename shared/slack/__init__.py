@@ -1,0 +1,1 @@
+"""Slack's Web API, and building and reading its messages."""

@@ -1,0 +1,1 @@
+"""Reaching Temporal, and starting, signalling and finding runs."""

@@ -1,0 +1,1 @@
+"""Text for people: plans in plain words, with nothing hidden and no secrets."""

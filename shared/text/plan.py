@@ -1,0 +1,87 @@
+"""A plan as lines of plain text, for the audit and the terminal. Nothing is ever cut."""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+
+from pydantic import JsonValue
+
+from shared.model.plan import Reference, Requirement, Revision, Step
+from shared.text.reveal import prose_lines, show_value, visible
+
+
+def when(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z"
+
+
+def indented(lines: Iterable[str], by: int = 2) -> list[str]:
+    return [" " * by + line for line in lines]
+
+
+def quoted(text: str | None) -> list[str]:
+    """Behind a bar, so that no line of it can pass for one of ours."""
+    return [f"| {line}".rstrip() for line in prose_lines(text)] if text else []
+
+
+def names(approvers: Iterable[str]) -> str:
+    return visible(", ".join(approvers)) or "nobody"
+
+
+def requirement_text(need: Requirement) -> str:
+    text = f"{need.quorum} of {names(need.approvers)}" if need.approvers else "an approver, but none is set"
+    if need.exclude_requester:
+        text += ", not the requester"
+    if need.escalate_after is not None:
+        text += f"; after {need.escalate_after / 60:g} min also {names(need.escalate_to)}"
+    return f"{text} ({visible(need.rule)})" if need.rule else text
+
+
+def argument_lines(arguments: Mapping[str, JsonValue]) -> list[str]:
+    return [f"{_key(name)} = {show_value(value)}" for name, value in arguments.items()]
+
+
+def step_heading(step: Step) -> str:
+    call = {"write": f"WRITE {step.tool} - ", "read": f"read {step.tool} - ", "model": ""}[step.effect]
+    return visible(f"{step.id}: {call}{step.description}")
+
+
+def step_details(step: Step) -> list[str]:
+    """Every argument, and what the step waits for."""
+    lines = argument_lines(step.arguments)
+    lines += [f"{_key(name)} <- {_source(reference)}" for name, reference in step.references.items()]
+    lines += [
+        f"{_key(name)} <- open, to be written and shown for approval: {show_value(purpose)}"
+        for name, purpose in step.open.items()
+    ]
+    if step.after:
+        lines.append(f"(after {names(step.after)})")
+    if step.retry_for:
+        lines.append(f"(tried until it succeeds, for up to {step.retry_for:g} s)")
+    return [*lines, *(f"(needs {requirement_text(need)})" for need in step.needs)]
+
+
+def revision_lines(revision: Revision, marks: Mapping[str, str] | None = None) -> list[str]:
+    """`marks` puts a word in brackets before some steps, by their ids."""
+    lines = quoted(revision.note)
+    for step in revision.steps:
+        lines.append((f"[{marks[step.id]}] " if marks and step.id in marks else "") + step_heading(step))
+        if step.id in revision.finished:
+            lines.append("    (settled under an earlier revision)")
+            continue
+        if step.id in revision.repeats:
+            lines.append("    (REPEATS a write that has run, or may have)")
+        lines += indented(step_details(step), 4)
+    return lines
+
+
+def _key(name: str) -> str:
+    return name if name.isascii() and name.replace("-", "_").isidentifier() else show_value(name)
+
+
+def _source(reference: Reference) -> str:
+    part = show_value(reference.path) if reference.path else "all"
+    pieces = (
+        reference.prefix and show_value(reference.prefix),
+        f"({part} of the result of {visible(reference.step)})",
+        reference.suffix and show_value(reference.suffix),
+    )
+    return " + ".join(filter(None, pieces))

@@ -1,0 +1,63 @@
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
+
+from shared import limits
+from shared.errors import UserError
+from shared.model.contract import RunRequest
+from tests.support.agent import asked
+
+
+def under(message):
+    return asked(thread_ts=message.ts, shared_thread=True)
+
+
+async def test_the_thread_comes_with_its_alert_and_snippets(start_agent, slack):
+    alert = await slack.alert()
+    await slack.oncall.reply(alert, "Is a < b?")
+    await slack.oncall.snippet("worker.log", "\ufeffOOMKilled\r\nagain", alert)
+    context = (await (await start_agent(slack=slack)).recall(under(alert))).context
+    for part in ("4,200 jobs", "payments-worker", "On-call engineer", "Is a < b?", ":\nOOMKilled\nagain"):
+        assert part in context
+    assert "Checkout" not in context
+
+
+async def test_a_huge_thread_keeps_its_start_and_its_end(start_agent, slack):
+    alert = await slack.alert()
+    for _ in range(4):
+        await slack.oncall.reply(alert, "障害" * 15_000)
+    await slack.oncall.snippet("big.log", "line\n" * 100_000, alert, comment="The last word")
+    context = (await (await start_agent(slack=slack)).recall(under(alert))).context
+    assert limits.size(context) <= limits.CONTEXT_BYTES
+    for part in ("4,200 jobs", "The last word", "the rest of the file is cut"):
+        assert part in context
+
+
+async def test_the_token_is_not_sent_to_a_file_on_another_host(start_agent, slack):
+    requests = []
+
+    async def handle(request):
+        requests.append(request)
+        return web.Response(text="elsewhere")
+
+    async with RawTestServer(handle) as other:
+        alert = await slack.alert()
+        file = {"name": "x.txt", "mimetype": "text/plain", "url_private": str(other.make_url("/x"))}
+        await slack.oncall.say("See", thread_ts=alert.ts, files=[file])
+        context = (await (await start_agent(slack=slack)).recall(under(alert))).context
+    assert "x.txt could not be downloaded" in context
+    assert requests == []
+
+
+@pytest.mark.parametrize(("times", "said"), [(1, "4,200 jobs"), (None, "could not be read")])
+async def test_slack_is_tried_a_few_times_and_then_done_without(start_agent, slack, times, said):
+    alert = await slack.alert()
+    slack.faults.outage("conversations.replies", times=times)
+    assert said in (await (await start_agent(slack=slack)).recall(under(alert))).context
+
+
+async def test_a_forgotten_run_is_a_note_unless_its_work_would_be_repeated(start_agent):
+    agent = await start_agent()
+    assert "no longer kept" in (await agent.recall(RunRequest(topic="More", follows="agent-gone"))).context
+    with pytest.raises(UserError, match="what it already did is not known"):
+        await agent.recall(RunRequest(topic="More", follows="agent-gone", again=True))

@@ -1,0 +1,1 @@
+"""Calling a model: the endpoint, the prompt and the reply."""

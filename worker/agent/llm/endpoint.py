@@ -1,0 +1,188 @@
+"""One call to an OpenAI-compatible endpoint. Import this only when a model is set: `openai` is large."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import httpx2
+import openai
+from pydantic import BaseModel, Field, ValidationError
+from temporalio.exceptions import ApplicationError
+
+from shared.errors import UserError
+from shared.settings import Settings
+from shared.text.redact import Redactor
+from worker.workflow.jobs import SAFE_ERROR
+
+KIND_HEADER = "X-Okayed-Call"
+CONNECT_SECONDS = 10
+IDLE_SECONDS = 60  # Long enough that a connection outlasts a quick approval.
+LONGEST_RETRY_AFTER = 900
+BYTES_PER_TOKEN = 4
+
+_NO_QUOTA = re.compile(r"insufficient_quota|credit.balance|spend_limit|usage_limit_exceeded")
+_BAD_KEY = re.compile(r"api.key.(not.valid|invalid)|(invalid|incorrect|valid).api.key")
+_TOO_LONG = re.compile(r"context.(length|size|window)|prompt is too long|token count|request too large")
+_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+
+
+class _Message(BaseModel):
+    content: str | None = None
+    refusal: str | None = None
+
+
+class _Choice(BaseModel):
+    message: _Message
+    finish_reason: str | None = None
+
+
+class _Usage(BaseModel):
+    total_tokens: int | None = None
+
+
+class _Completion(BaseModel):
+    choices: list[_Choice] = Field(min_length=1)
+    usage: _Usage | None = None
+
+
+class Endpoint:
+    def __init__(self, settings: Settings, redactor: Redactor) -> None:
+        self._settings = settings
+        self._redact = redactor
+        self._client = openai.AsyncOpenAI(
+            api_key=settings.openai_api_key.get_secret_value() if settings.openai_api_key else "none",
+            base_url=settings.openai_base_url or "https://api.openai.com/v1",
+            max_retries=0,
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            http_client=openai.DefaultAioHttpClient(
+                limits=httpx2.Limits(max_connections=1000, keepalive_expiry=IDLE_SECONDS)
+            ),
+        )
+
+    async def aclose(self) -> None:
+        await self._client.close()
+
+    async def complete(
+        self, kind: str, system: str, user: str, schema: Mapping[str, Any] | None = None
+    ) -> tuple[str, int]:
+        """The reply's text and the tokens used. What is worth retrying is an ApplicationError."""
+        try:
+            async with asyncio.timeout(self._settings.openai_timeout):
+                # `post`, because `chat.completions.create` transforms every field and trusts the reply.
+                raw = await self._client.post(
+                    "/chat/completions",
+                    body=self._body(kind, system, user, schema),
+                    cast_to=bytes,
+                    options={"headers": {KIND_HEADER: kind}},
+                )
+            completion = _Completion.model_validate_json(raw)
+        except TimeoutError:
+            failure: Exception = _passing(
+                f"The model did not answer within {self._settings.openai_timeout:g} s. "
+                "Try again, or raise OPENAI_TIMEOUT."
+            )
+        except openai.APIStatusError as error:
+            failure = self._refused(error.response)
+        except openai.APIConnectionError:
+            failure = _passing(
+                "The model endpoint could not be reached. Check OPENAI_BASE_URL, and that it is up."
+            )
+        except ValidationError:
+            failure = self._not_a_completion(raw)
+        else:
+            text = self._text_of(completion.choices[0])
+            reported = completion.usage and completion.usage.total_tokens
+            return text, reported or len((system + user + text).encode()) // BYTES_PER_TOKEN
+        raise failure  # Out here, so that the original error, which may quote the key, is not chained to it.
+
+    def _body(self, kind: str, system: str, user: str, schema: Mapping[str, Any] | None) -> dict[str, Any]:
+        settings = self._settings
+        body: dict[str, Any] = {
+            "model": settings.openai_model,
+            "messages": [{"role": "system", "content": system}, {"role": "user", "content": user}],
+            "response_format": {
+                "type": "json_schema",
+                "json_schema": {"name": kind, "strict": True, "schema": schema},
+            },
+            settings.openai_max_tokens_field: settings.openai_max_tokens,
+            **settings.openai_extra_body,
+        }
+        if schema is None:
+            del body["response_format"]
+        return {field: value for field, value in body.items() if value is not None}
+
+    def _text_of(self, choice: _Choice) -> str:
+        if choice.message.refusal or choice.finish_reason == "content_filter":
+            why = self._quote(choice.message.refusal or "its content filter stopped the reply")
+            raise UserError(f"The model refused: {why}. Reword the task, or use another OPENAI_MODEL.")
+        if choice.finish_reason == "length":
+            raise UserError(
+                "The model's reply was cut off at its length limit. Ask for less, or raise OPENAI_MAX_TOKENS "
+                "(on a local server, its context size too)."
+            )
+        if not (text := _THINKING.sub("", choice.message.content or "").strip()):
+            raise _passing("The model's reply was empty. Try again, or use another OPENAI_MODEL.")
+        return self._redact(text)
+
+    def _refused(self, response: httpx2.Response) -> Exception:
+        status, body = response.status_code, response.text.lower()
+        said = f"HTTP {status}: {self._said(response.text)}"
+        if status == 401 or (status == 400 and _BAD_KEY.search(body)):
+            # Not quoted: these messages show part of the key, which the redactor would not know.
+            return UserError("The model endpoint refused the key. Set OPENAI_API_KEY to a valid one.")
+        if status == 402 or _NO_QUOTA.search(body):
+            return UserError(
+                "The model account's quota is spent. Add credit or raise its limit, then start again."
+            )
+        if status < 500 and (status == 413 or _TOO_LONG.search(body)):
+            return UserError(
+                "The prompt was too long for the model. Lower OPENAI_PROMPT_CHARS (now "
+                f"{self._settings.openai_prompt_chars:,}), or use a model with a larger context."
+            )
+        if status in (408, 409, 429) or status >= 500:
+            trouble = "is limiting requests" if status == 429 else "is failing"
+            return _passing(
+                f"The model endpoint {trouble} ({said}). Try again later.", _retry_after(response.headers)
+            )
+        if status == 404 or "model_not_found" in body:
+            return UserError(
+                f"The endpoint has no model {self._settings.openai_model} ({said}). "
+                "Check OPENAI_MODEL, and that OPENAI_BASE_URL is whole: most end in /v1."
+            )
+        fix = "what OPENAI_API_KEY may use" if status == 403 else "OPENAI_MODEL and OPENAI_EXTRA_BODY"
+        return UserError(f"The model endpoint refused the request ({said}). Check {fix}.")
+
+    def _not_a_completion(self, raw: bytes) -> Exception:
+        if raw.lstrip().startswith(b"{") and b'"error"' in raw:  # Gateways report failures with a 200.
+            said = self._said(raw.decode(errors="replace"))
+            return _passing(f"The model endpoint is failing ({said}). Try again later.")
+        return UserError(
+            "The model endpoint's reply is not a chat completion. Check OPENAI_BASE_URL: most end in /v1."
+        )
+
+    def _said(self, body: str) -> str:
+        message = re.search(r'"(?:message|error|detail)"\s*:\s*"((?:[^"\\]|\\.)*)', body)
+        return self._quote(message[1].replace('\\"', '"') if message else "no details")
+
+    def _quote(self, text: str) -> str:
+        return " ".join(self._redact(text).split())[:300].rstrip(".")
+
+
+def _passing(message: str, wait: timedelta | None = None) -> ApplicationError:
+    return ApplicationError(message, type=SAFE_ERROR, next_retry_delay=wait)
+
+
+def _retry_after(headers: httpx2.Headers) -> timedelta | None:
+    seconds = 0.0
+    with suppress(ValueError, TypeError):
+        if milliseconds := headers.get("retry-after-ms"):
+            seconds = float(milliseconds) / 1000
+        elif (value := headers.get("retry-after", ""))[:1].isdigit():
+            seconds = float(value)
+        else:
+            seconds = (parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds()
+    return timedelta(seconds=min(seconds, LONGEST_RETRY_AFTER)) if seconds > 0 else None

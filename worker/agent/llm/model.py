@@ -1,0 +1,116 @@
+"""Talking to the model for one activity: the budget, the prompt's size, and one repair of a bad reply."""
+
+import time
+from collections.abc import Callable
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, TypeVar
+
+from temporalio.exceptions import ApplicationError
+
+from shared import limits
+from shared.errors import UserError
+from shared.model.record import Usage
+from shared.settings import Settings
+from shared.text.redact import Redactor
+from shared.wire import encode
+from worker.agent.llm import replies
+from worker.agent.llm.prompt import Prompt
+from worker.agent.llm.replies import Reply, Schema
+from worker.workflow.jobs import Terms
+
+if TYPE_CHECKING:
+    from worker.agent.llm.endpoint import Endpoint
+
+T = TypeVar("T")
+PROBLEMS_BYTES = 2_500
+
+
+@dataclass
+class Spending:
+    terms: Terms
+    before: Usage  # By the run's earlier activities.
+    spent: Usage  # By this one.
+
+    @property
+    def has_tokens(self) -> bool:
+        return self.before.tokens + self.spent.tokens < self.terms.max_tokens
+
+    def check_tokens(self) -> None:
+        if not self.has_tokens:
+            raise UserError(
+                f"This run has used its budget of {self.terms.max_tokens:,} tokens. "
+                "Split the task, or raise [budget] tokens."
+            )
+
+    def spend_tool_calls(self, count: int) -> None:
+        if count and self.before.tool_calls + self.spent.tool_calls + count > self.terms.max_tool_calls:
+            raise UserError(
+                f"This run needs more than its budget of {self.terms.max_tool_calls:,} tool calls. "
+                "Split the task, or raise [budget] tool_calls."
+            )
+        self.spent.tool_calls += count
+
+
+@dataclass
+class Model:
+    endpoint: "Endpoint"
+    budget: Spending
+    prompt_chars: int
+    redact: Redactor
+
+    async def write(self, kind: str, prompt: Prompt, schema: Schema | None = None) -> str:
+        self.budget.check_tokens()
+        system, user = prompt.render(self.prompt_chars, self.redact)
+        text, tokens = await self.endpoint.complete(kind, system, user, schema)
+        self.budget.spent.tokens += tokens
+        return text
+
+    async def choose(
+        self, kind: str, prompt: Prompt, actions: list[Schema], accept: Callable[[Reply], T]
+    ) -> T:
+        """What `accept` makes of the reply. If it raises UserError, the model is told and has one more go."""
+        schema = replies.one_of(actions)
+        form = f"Reply with one JSON object and nothing else, in this schema:\n{encode(schema).decode()}"
+        prompt = replace(prompt, rules=[*prompt.rules, form])
+        text = await self.write(kind, prompt, schema)
+        try:
+            return accept(replies.parse(text, actions))
+        except UserError as problems:
+            repair = replace(
+                prompt,
+                data={**prompt.data, "Your last reply": text, "Its problems": str(problems)},
+                orders=[
+                    *prompt.orders,
+                    "Your last reply could not be used. Fix its problems; send it whole.",
+                ],
+            )
+        text = await self.write(kind, repair, schema)
+        try:
+            return accept(replies.parse(text, actions))
+        except UserError as problems:
+            raise UserError(
+                "The model twice gave a reply that could not be used. Reword the task, or use a more "
+                f"capable OPENAI_MODEL. {limits.clip(self.redact(str(problems)), PROBLEMS_BYTES)}"
+            ) from None
+
+
+def open_endpoint(settings: Settings, redactor: Redactor) -> "Endpoint":
+    from worker.agent.llm.endpoint import Endpoint
+
+    return Endpoint(settings, redactor)
+
+
+async def check_model(settings: Settings) -> str:
+    """Make one small real call, and say how it went. Raises UserError with the cause and the fix."""
+    if not settings.model_is_set:
+        return "No model is set, so the offline model serves. Set OPENAI_MODEL to use a real one."
+    redactor = Redactor(settings.secrets())
+    async with aclosing(open_endpoint(settings, redactor)) as endpoint:
+        model = Model(endpoint, Spending(Terms(), Usage(), Usage()), settings.openai_prompt_chars, redactor)
+        started = time.monotonic()
+        try:
+            await model.choose("check", Prompt([], ['Choose the action "keep".']), [replies.KEEP], bool)
+        except ApplicationError as error:
+            raise UserError(error.message) from None
+        return f"{settings.openai_model} gave valid JSON in {time.monotonic() - started:.1f} s."

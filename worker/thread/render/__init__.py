@@ -1,0 +1,1 @@
+"""A run's messages, as pure functions of its record."""

@@ -1,0 +1,89 @@
+"""Who can decide an ask, who has, and why nobody might."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from shared.model.record import Ask
+from shared.slack import blocks
+from shared.slack.blocks import Inline, paragraph, text
+from shared.slack.client import Block
+from worker.thread.render.wording import RenderContext, brief, count
+
+NEEDS_SHOWN = 5
+FIX = "Fix [approval] in okayed.toml, then ask again."
+
+
+def names_in(ask: Ask) -> list[str]:
+    """Everyone who may decide, now or after an escalation."""
+    return list(dict.fromkeys(name for need in ask.needs for name in (*need.approvers, *need.escalate_to)))
+
+
+def awaited(context: RenderContext, ask: Ask) -> list[str]:
+    """Those who can still add something."""
+    requester, voted = context.record.request.by.id, {vote.by.id for vote in ask.in_favour}
+    return [
+        name
+        for index in ask.missing
+        for listed in ask.eligible(index)
+        if (name := context.id_of(listed)) not in voted
+        and not (name == requester and ask.needs[index].exclude_requester)
+    ]
+
+
+def tally(context: RenderContext, ask: Ask) -> Block:
+    """Who has said yes, and who is still needed."""
+    lines: list[list[Inline]] = []
+    if ask.in_favour:
+        lines.append(["✓ Approved so far by ", *context.people([vote.by.id for vote in ask.in_favour])])
+    wanted = set(awaited(context, ask))
+    if wanted and ask.choices and "retry" not in ask.choices:  # Any one of them may choose.
+        return blocks.line("Waiting for ", *context.people(awaited(context, ask), " or "))
+    for index, short in list(ask.missing.items())[:NEEDS_SHOWN]:
+        need = ask.needs[index]
+        names = [name for name in ask.eligible(index) if context.id_of(name) in wanted]
+        if not names:
+            lines.append([text(f"⚠ Nobody can approve this: no approver is left to ask. {FIX}", bold=True)])
+            continue
+        more = "more " if short < need.quorum else ""
+        how_many = f"{'Retry needs' if ask.choices else 'Needs'} {count(short, f'{more}approval')} from "
+        notes = ["not the requester" if need.exclude_requester else "", need.rule and brief(need.rule, 60)]
+        note = "; ".join(filter(None, notes))
+        lines.append(
+            [
+                how_many if need.quorum > 1 or len(ask.needs) > 1 else "Waiting for ",
+                *context.people(names, " or "),
+                note and text(f" ({note})", italic=True),
+            ]
+        )
+    if (others := len(ask.missing) - NEEDS_SHOWN) > 0:
+        lines.append([f"And {count(others, 'more rule')}, shown here as these are met."])
+    return blocks.rich(*(paragraph(*line) for line in lines or [["Waiting for a decision"]]))
+
+
+def problems(
+    context: RenderContext, ask: Ask, groups: Mapping[str, Collection[str]], in_channel: Collection[str]
+) -> Iterator[list[Inline]]:
+    """What would leave this ask waiting in vain, given each group's members."""
+    requester = context.record.request.by.id
+
+    def members(names: list[str]) -> set[str]:
+        listed = (groups.get(name, ()) if name.startswith("@") else [name] for name in names)
+        return {context.id_of(each) for some in listed for each in some}
+
+    for name in names_in(ask):
+        if name.startswith("@") and not groups.get(name):
+            wrong = "has no members" if name in groups else "does not exist in this workspace"
+            yield [f"The group {brief(name, 80)} {wrong}, so nobody can approve through it."]
+    for need in ask.needs:
+        able = members([*need.approvers, *need.escalate_to]) - (
+            {requester} if need.exclude_requester else set()
+        )
+        if len(able) < need.quorum:
+            only = f"only {len(able)} can" if able else "nobody can"
+            yield [
+                text("This cannot be approved", bold=True),
+                f": it needs {count(need.quorum, 'approval')}, and {only} give one.",
+            ]
+    absent = sorted(n for n in members(names_in(ask)) if blocks.is_user(n) and n not in in_channel)
+    if absent:
+        verb = "is" if len(absent) == 1 else "are"
+        yield [*context.people(absent), f" can approve but {verb} not in this channel. Invite them."]

@@ -1,0 +1,296 @@
+"""One card for each time that a run needs a person. Each is a pure function of the record."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from shared.model.contract import Choice, Status
+from shared.model.plan import Revision, with_dependents
+from shared.model.record import Ask, Record
+from shared.slack import blocks
+from shared.slack.blocks import Element, Inline, paragraph, text
+from shared.slack.buttons import Action, Button
+from shared.slack.client import Block, escape
+from worker.thread.render import approvers, values
+from worker.thread.render.steps import Standing, StepList, changes, standings
+from worker.thread.render.wording import RenderContext, brief, count, duration, when
+
+# What is to be decided stays on the card only if it leaves room for all that a later edit may add.
+CONTENT_WEIGHT, CONTENT_BLOCKS = 5_500, 30
+RUNNING_SHOWN, TAIL_CHARS = 3, 400
+OFFLINE = "Made by the offline model: keyword search, no language model."
+
+CHOICES: dict[Choice, str] = {
+    "retry": "Retry",
+    "skip": "Skip",
+    "done": "It went through",
+    "replan": "Plan again",
+    "continue": "Continue as approved",
+    "kill": "Kill",
+}
+DECIDED = {
+    "approve": "✓ Approved by ",
+    "reject": "Rejected by ",
+    "drop": "Steps were dropped by ",
+    "retry": "Retry approved by ",
+    "skip": "Skipped by ",
+    "done": "It went through, says ",
+    "replan": "A new plan was asked for by ",
+    "continue": "Continued as approved by ",
+    "kill": "Killed by ",
+}
+CLOSED = {
+    "auto": "Started without asking, since it writes nothing.",
+    "answered": "Answered.",
+    "reported": "Its outcome came in after all, so there is nothing to decide.",
+    "expired": "Expired: nobody answered in time.",
+}
+PAUSES = {
+    "question": "A question before planning",
+    "failed": "A write failed",
+    "unknown": "Paused: outcome unknown",
+    "held": "Writes are held for guidance",
+    "kill": "A command is still running",
+}
+PAST_PAUSES = PAUSES | {
+    "unknown": "A write's outcome was unknown",
+    "held": "Writes were held for guidance",
+    "kill": "A command was still running",
+}
+ADVICE = {
+    "unknown": "Check whether it went through before you choose.",
+    "held": "Read the guidance, then say whether the approved writes should go on.",
+    "kill": "The run is ending, and waits for this so that its outcome is known.",
+}
+TOTALS: dict[Standing, str] = {
+    "done": "✓ Done",
+    "running": "● Running",
+    "failed": "✕ Failed",
+    "unknown": "? Outcome unknown",
+    "vouched": "? Said to have gone through",
+    "passed": "? Skipped, but may have run",
+    "skipped": "– Skipped",
+    "blocked": "– Not run",
+    "pending": "○ To do",
+}
+
+
+@dataclass(frozen=True)
+class Card:
+    headline: str
+    ahead: list[list[Block]]  # Messages that hold what the card could not. They never change.
+    blocks: list[Block]
+
+
+def card(context: RenderContext, ask: Ask) -> Card:
+    record = context.record
+    revision = record.revisions[ask.revision - 1] if ask.revision else None
+    plan = revision if ask.kind == "plan" else None
+    headline = _plan_headline(plan) if plan else (PAST_PAUSES if ask.outcome else PAUSES)[ask.kind]
+    content = _plan(record, plan, StepList(plan)) if plan else _pause(record, ask)
+    checklist = plan if is_checklist(record, ask) else None
+    marked: dict[str, Standing] = {}
+    if plan and plan is record.plan and (checklist or plan.finished):
+        marked = {id: each for id, each in standings(record).items() if checklist or id in plan.finished}
+    ahead: list[list[Block]] = []
+    if (
+        blocks.weight(content) + (20 * len(plan.steps) if plan else 0) > CONTENT_WEIGHT
+        or len(content) > CONTENT_BLOCKS
+    ):
+        ahead = _numbered(headline, blocks.paginate(content))
+        content = [
+            blocks.line(f"Shown in full in the {count(len(ahead), 'message').removeprefix('1 ')} above.")
+        ]
+        content += _totals(record, plan, marked) if plan else []
+    elif plan and marked:
+        content = _plan(record, plan, StepList(plan, marked))
+    replaced = " · replaced" if plan and plan is not record.plan else ""
+    shown = [blocks.section(f"*{headline}*{replaced}"), *content]
+    shown += _running(record, checklist) if checklist else []
+    shown += [] if ask.outcome else _advice(record, ask)
+    shown.append(_outcome(context, ask) if ask.outcome else approvers.tally(context, ask))
+    if buttons := _buttons(record, ask):
+        shown.append(blocks.actions(*buttons))
+    if notes := _footnotes(record, ask, plan):
+        shown.append(blocks.context(" ".join(notes)))
+    return Card(headline, ahead, shown)
+
+
+def is_checklist(record: Record, ask: Ask) -> bool:
+    return ask.outcome in ("approve", "auto") and ask.revision == len(record.revisions)
+
+
+def _numbered(headline: str, pages: list[list[Block]]) -> list[list[Block]]:
+    def label(number: int) -> str:
+        part = f" · part {number} of {len(pages)}" if len(pages) > 1 else ""
+        return f"*{headline}*{part}{', carrying straight on from the last' if number > 1 else ''}"
+
+    return [[blocks.context(label(number)), *page] for number, page in enumerate(pages, 1)]
+
+
+def _plan_headline(plan: Revision) -> str:
+    writes = sum(step.writes for step in plan.remaining)
+    name = "Plan" if plan.number == 1 else f"Revision {plan.number}"
+    return (
+        f"{name} · {count(len(plan.remaining), 'step')}, {count(writes, 'write') if writes else 'no writes'}"
+    )
+
+
+def _plan(record: Record, plan: Revision, steps: StepList) -> list[Block]:
+    note = [blocks.rich(blocks.quote(values.readable(plan.note)))] if plan.note else []
+    return _with_legend([*note, *changes(record, plan), *steps.listed()])
+
+
+def _with_legend(content: list[Block]) -> list[Block]:
+    shown = str(content)
+    return [*content, blocks.context(values.LEGEND)] if "␣" in shown or "⟨" in shown else content
+
+
+def _pause(record: Record, ask: Ask) -> list[Block]:
+    why = values.readable(ask.text or "")
+    if ask.kind == "question":
+        return [blocks.rich(blocks.quote(why))]
+    if not ask.step_id:
+        given = [e for e in record.guidance if e.at <= ask.opened_at and not e.withdrawn]
+        quotes = [blocks.quote(values.readable(entry.text)) for entry in given]
+        return [blocks.rich(*quotes, paragraph(why))]
+    revision, step = record.revisions[ask.revision - 1], record.step(ask.revision, ask.step_id)
+    tries = [w for w in record.writes if (w.revision, w.step_id) == (ask.revision, step.id)]
+    call = blocks.rich(*StepList(revision).whole(step, tries[-1].copied if tries else None))
+    happened = [blocks.rich(paragraph(text("What happened", bold=True)), blocks.box(why))] if why else []
+    return [*_with_legend([call]), *happened]
+
+
+def _advice(record: Record, ask: Ask) -> list[Block]:
+    """What to weigh while a pause is open."""
+    parts = [paragraph(text(ADVICE[ask.kind], bold=ask.kind == "unknown"))] if ask.kind in ADVICE else []
+    if ask.step_id and "skip" in ask.choices:
+        revision = record.revisions[ask.revision - 1]
+        steps, stranded = (
+            StepList(revision),
+            with_dependents(revision.remaining, [ask.step_id]) - {ask.step_id},
+        )
+        if later := [each for each in revision.steps if each.id in stranded]:
+            parts.append(paragraph(f"Skip also leaves {steps.named(list(stranded))} undone:"))
+            parts += [paragraph(*steps.title(each, brief(each.description, 80))) for each in later[:5]]
+            parts += [paragraph(f"and {len(later) - 5} more")] if len(later) > 5 else []
+    return [blocks.rich(*parts)] if parts else []
+
+
+def _totals(record: Record, plan: Revision, marked: Mapping[str, Standing]) -> list[Block]:
+    """The checklist of a plan that is too long for its card."""
+    steps, ids = StepList(plan), defaultdict[str, list[str]](list)
+    for id, standing in marked.items():
+        ids["blocked" if standing == "pending" and record.ending else standing].append(id)
+    lines = [paragraph(f"{label}: {steps.named(ids[each])}") for each, label in TOTALS.items() if each in ids]
+    return [blocks.rich(*lines)] if lines else []
+
+
+def _running(record: Record, plan: Revision) -> list[Block]:
+    """How long each slow step has been going, and the last lines of one."""
+    steps, parts, tails = StepList(plan), [], []
+    for step in plan.steps:
+        progress = record.progress.get(step.id)
+        if progress and progress.status == "running" and progress.started_at and progress.seen_at:
+            elapsed = duration((progress.seen_at - progress.started_at).total_seconds())
+            parts.append(paragraph(f"● {steps.named([step.id]).capitalize()} has run for {elapsed}"))
+            if len(parts) == 1 and progress.tail and progress.tail.strip():
+                tails = [
+                    blocks.box(values.readable("\n".join(progress.tail.rstrip().splitlines()))[-TAIL_CHARS:])
+                ]
+    return [blocks.rich(parts[0], *tails, *parts[1:RUNNING_SHOWN])] if parts else []
+
+
+def _outcome(context: RenderContext, ask: Ask) -> Block:
+    record, outcome = context.record, ask.outcome or ""
+    said: list[Inline] = [CLOSED.get(outcome)]
+    if outcome in DECIDED:
+        deciders = ask.in_favour if outcome in ("approve", "retry") else ask.votes[-1:]
+        said = [DECIDED[outcome], *context.people([vote.by.id for vote in deciders]), "."]
+    elif outcome == "ended" and (ending := record.ending):
+        if ask.kind == "kill":
+            said = ["The wait is over. The receipt below says how it ended."]
+        elif ending.status is Status.CANCELLED and ending.by:
+            said = ["Cancelled by ", context.person(ending.by.id), "."]
+        else:
+            said = [f"The run ended ({ending.status}) before this was decided."]
+    elif outcome == "auto" and not record.revisions[ask.revision - 1].remaining:
+        said = ["Nothing is left to do, so there is nothing to approve."]
+    elif outcome == "replaced":
+        said = ["Guidance came in, so this no longer stands." if ask.kind == "plan" else "No longer needed."]
+    if ask.kind == "plan" and ask.revision < len(record.revisions):
+        said.append(f" Replaced by revision {ask.revision + 1}.")
+    feedback = ask.votes[-1].feedback if ask.votes and outcome in ("reject", "drop") else None
+    return blocks.rich(paragraph(*said), *([blocks.quote(brief(feedback, 600))] if feedback else []))
+
+
+def planning(record: Record) -> str:
+    """In mrkdwn."""
+    doing = "Planning…"
+    if record.writes_held:
+        doing = "Writes are held while the planner reads the guidance…"
+    elif record.revisions:
+        doing = f"Working on revision {len(record.revisions) + 1}…"
+    # In backticks, where Slack formats and links nothing.
+    looking = record.looking_at and escape(brief(record.looking_at, 150)).replace("`", "'")
+    return f"{doing} Looking at `{looking}`" if looking else doing
+
+
+def _footnotes(record: Record, ask: Ask, plan: Revision | None) -> list[str]:
+    notes = []
+    is_latest = ask is record.asks[-1]
+    if is_checklist(record, ask) and record.ending:
+        is_over = record.status.is_end
+        verb = "Cancelling" if record.ending.status is Status.CANCELLED else "Stopping"
+        notes.append(
+            f"{record.status.capitalize()}." if is_over else f"{verb}: waiting for the running write…"
+        )
+    elif not record.ending and is_latest and (record.status is Status.PLANNING or record.looking_at):
+        notes.append(planning(record))
+    elif record.writes_held and plan and plan is record.plan:
+        notes.append("Writes are held until the guidance has been looked at.")
+    elif is_checklist(record, ask):
+        doing = {Status.SYNTHESIZING: "Writing the answer…", Status.AWAITING_APPROVAL: "Paused: see below."}
+        doing[Status.PLANNING] = "Planning…"
+        notes.append(doing.get(record.status, "Running…"))
+    if not ask.outcome:
+        if plan and sum(step.writes for step in plan.remaining) > 1:
+            notes.append("Writes run one at a time, in this order.")
+        if ask.retry_at:
+            notes.append(f"It may still be running, so Retry appears {when(ask.retry_at)}.")
+        if ask.kind != "kill":
+            notes.append(f"Expires {when(ask.expires_at)}.")
+    if plan and plan.author == "offline":
+        notes.append(OFFLINE)
+    return notes
+
+
+def _buttons(record: Record, ask: Ask) -> list[Element]:
+    seen = Button(run=record.workflow_id, revision=ask.revision or None)
+    guide, cancel = blocks.button("Guide", Action.GUIDE, seen), blocks.button("Cancel", Action.CANCEL, seen)
+    if ask.outcome:
+        return [guide, cancel] if is_checklist(record, ask) and not record.ending else []
+    if ask.kind == "question":
+        return [blocks.button("Answer", Action.GUIDE, seen, style="primary"), cancel]
+    if ask.kind == "plan":
+        several = len(record.revisions[ask.revision - 1].remaining) > 1
+        return [
+            blocks.button("Approve", Action.APPROVE, seen, style="primary"),
+            blocks.button("Reject", Action.REJECT, seen),
+            guide,
+            *([blocks.button("Drop steps", Action.DROP, seen)] if several else []),
+            cancel,
+        ]
+    choices = [_choice(seen, ask, each) for each in ask.choices if not (each == "retry" and ask.retry_at)]
+    return choices if record.ending else [*choices, cancel]
+
+
+def _choice(seen: Button, ask: Ask, choice: Choice) -> Element:
+    value = seen.model_copy(update={"pause": ask.number, "choice": choice})
+    label, action = CHOICES[choice], f"{Action.RESOLVE}:{choice}"
+    if choice == "kill":
+        sure = blocks.confirmation(
+            "Kill the command?", "It stops at once, and may leave its work half done.", "Kill"
+        )
+        return blocks.button(label, action, value, style="danger", confirm=sure)
+    return blocks.button(label, action, value)

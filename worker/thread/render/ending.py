@@ -1,0 +1,134 @@
+"""A run's last reply: the answer or what went wrong, and a receipt that no model wrote."""
+
+from collections import Counter
+
+from shared.model.contract import Status
+from shared.model.record import Ending, Record, Write
+from shared.slack import blocks
+from shared.slack.blocks import Element, Inline, paragraph, text
+from shared.slack.buttons import Action, Button
+from shared.slack.client import Block, escape
+from worker.thread.render import markdown, values
+from worker.thread.render.steps import MARKS, StepList, standings
+from worker.thread.render.wording import RenderContext, brief, count
+
+HEADLINES = {
+    Status.COMPLETED: "Done",
+    Status.REJECTED: "Rejected",
+    Status.CANCELLED: "Cancelled",
+    Status.EXPIRED: "Expired",
+    Status.FAILED: "Failed",
+}
+OUTCOMES = {"done": "done", "failed": "failed", "unknown": "outcome unknown", "running": "outcome unknown"}
+UNDONE = {"skipped": "skipped", "blocked": "an earlier step did not succeed", "failed": "failed"}
+AFTER_RESET = "This run was reset in Temporal, and may have written more before that than is listed here."
+
+
+def work_was_done(record: Record) -> bool:
+    steps_done = any(progress.status == "done" for progress in record.progress.values())
+    return bool(record.writes or record.final_answer or steps_done)
+
+
+def last_reply(context: RenderContext, ending: Ending, *, offer_again: bool = True) -> list[list[Block]]:
+    """The blocks of each of its messages."""
+    record = context.record
+    if ending.status is Status.COMPLETED:
+        content = markdown.render(record.final_answer or "", context.workspace_url) or [blocks.line("Done.")]
+    else:
+        content = [_what_happened(context, ending)]
+    receipt = [*_writes(context), *_other_steps(record, ending)]
+    if context.was_reset:
+        receipt.append(paragraph(text(AFTER_RESET, italic=True)))
+    pages = blocks.paginate([*content, *([blocks.divider(), blocks.rich(*receipt)] if receipt else [])])
+    if offer_again and ending.status in (Status.FAILED, Status.EXPIRED, Status.CANCELLED):
+        again = blocks.button("Plan again", Action.AGAIN, Button(run=record.workflow_id))
+        pages[-1].append(blocks.actions(again))
+    written = count(len(record.writes), "write") if record.writes else "Nothing was written"
+    facts = [f"{written} since the reset" if context.was_reset else written]
+    if ending.status is Status.COMPLETED and blocks.is_user(requester := record.request.by.id):
+        facts.insert(0, f"For <@{requester}>")  # The other endings open with their name.
+    if record.plan and record.plan.author == "offline":
+        facts.append("offline model")
+    facts.append(count(record.usage.tokens, "token"))
+    pages[-1].append(blocks.context(" · ".join([*facts, escape(record.workflow_id[:200])])))
+    return pages
+
+
+def _what_happened(context: RenderContext, ending: Ending) -> Block:
+    said: list[Inline] = [text(f"{HEADLINES[ending.status]}. ", bold=True), context.person("requester")]
+    if ending.status is Status.REJECTED:
+        said.append(", the plan was rejected three times, so the run has stopped.")
+    elif ending.by and ending.by.id == context.record.request.by.id:
+        said.append(" stopped this run.")
+    elif ending.by:
+        said += [", ", context.person(ending.by.id), " stopped your run."]
+    else:
+        said.append(", your run has stopped.")
+    return blocks.rich(
+        paragraph(*said), *([blocks.quote(values.readable(ending.reason))] if ending.reason else [])
+    )
+
+
+def _writes(context: RenderContext) -> list[Element]:
+    writes = context.record.writes
+    if not writes:
+        return []
+    approvals = [[actor.id for actor in write.approved_by] for write in writes]
+    one_approval = all(each == approvals[0] for each in approvals)
+
+    def approved(names: list[str]) -> list[Inline]:
+        return [" · approved by ", *context.people(names)] if names else []
+
+    uses = Counter(
+        (context.record.step(write.revision, write.step_id).tool, shown)
+        for write in writes
+        for shown in _short_arguments(context.record, write)
+    )
+    return [
+        paragraph(text("Receipt", bold=True), *(approved(approvals[0]) if one_approval else [])),
+        *(
+            paragraph(*_write(context, write, uses), *([] if one_approval else approved(names)))
+            for write, names in zip(writes, approvals, strict=True)
+        ),
+    ]
+
+
+def _short_arguments(record: Record, write: Write) -> list[str | None]:
+    return [values.short_form(name, value) for name, value in record.arguments(write).items()]
+
+
+def _write(context: RenderContext, write: Write, uses: Counter[tuple[str, str | None]]) -> list[Inline]:
+    step = context.record.step(write.revision, write.step_id)
+    # The card has the arguments whole. These few only tell one call from another, so the rarest are kept.
+    short = _short_arguments(context.record, write)
+    rarest = sorted(filter(None, short), key=lambda each: uses[step.tool, each])[:3]
+    shown = [each for each in filter(None, short) if each in rarest]
+    given = ", ".join([*shown, *(["…"] if len(shown) < len(short) else [])])
+    said: list[Inline] = [
+        f"{MARKS[write.outcome]} ",
+        text(values.reveal(step.tool), code=True),
+        f" {given} · " if given else " ",
+        text(OUTCOMES[write.outcome], bold=write.outcome != "done"),
+        write.detail and f": {brief(write.detail, 200)}",
+    ]
+    if write.vouched_by and write.outcome == "unknown":
+        said += [" · ", context.person(write.vouched_by.id), " said that it went through"]
+    return said
+
+
+def _other_steps(record: Record, ending: Ending) -> list[Element]:
+    """What was left undone, and for a run that stopped early, what it did finish."""
+    if not (record.plan and (work_was_done(record) or record.asks[-1].outcome in ("approve", "auto"))):
+        return []
+    steps, parts, undone = StepList(record.plan), [], []
+    standing = standings(record)
+    done = [id for id, each in standing.items() if each == "done"]
+    if done and ending.status is not Status.COMPLETED:
+        parts.append(paragraph(text("Finished: ", bold=True), steps.named(done)))
+    doubtful = {record.step(w.revision, w.step_id).call for w in record.writes if w.outcome == "unknown"}
+    for step in record.plan.steps:
+        if standing[step.id] != "done" and not (doubtful and step.call in doubtful):
+            why = UNDONE.get(standing[step.id])
+            title = steps.title(step, brief(step.description, 100))
+            undone.append(paragraph(*title, why and text(f" ({why})", italic=True)))
+    return [*parts, paragraph(text("Not done", bold=True)), *undone] if undone else parts

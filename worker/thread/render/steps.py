@@ -1,0 +1,223 @@
+"""A revision's steps, as people read them before approving and as they are ticked off."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Literal
+
+from pydantic import JsonValue
+
+from shared.model.plan import Reference, Revision, Step, difference
+from shared.model.record import Record, StepStatus
+from shared.slack import blocks
+from shared.slack.blocks import Element, Inline, paragraph, text
+from shared.slack.client import Block
+from worker.thread.render import values
+from worker.thread.render.wording import brief, count, duration, one_line
+
+GROUP_FROM = 4
+CHANGES_SHOWN = 8
+# A write whose outcome is unknown stays in doubt, whether someone vouched for it or it was passed over.
+Standing = StepStatus | Literal["vouched", "passed"]
+MARKS: dict[Standing, str] = {
+    "pending": "○",
+    "running": "●",
+    "done": "✓",
+    "failed": "✕",
+    "unknown": "?",
+    "skipped": "–",
+    "blocked": "–",
+    "vouched": "?",
+    "passed": "?",
+}
+TROUBLE: dict[Standing, str] = {
+    "failed": "failed",
+    "unknown": "outcome unknown",
+    "skipped": "skipped",
+    "blocked": "not run",
+    "vouched": "said to have gone through",
+    "passed": "skipped, but may have run",
+}
+REPEAT_WARNING = "⚠ Repeats a write that has already run, or may have."
+
+
+def standings(record: Record) -> dict[str, Standing]:
+    """What has become of each step of the latest revision."""
+    found: dict[str, Standing] = {id: progress.status for id, progress in record.progress.items()}
+    last_try = {write.step_id: write for write in record.writes}
+    for write in record.writes:
+        id = write.step_id
+        if write.outcome != "unknown" or id not in found:
+            continue
+        if record.step(write.revision, id).call != record.step(len(record.revisions), id).call:
+            continue  # A later plan used the id for something else.
+        if found[id] == "done" and last_try[id] is write:
+            found[id] = "vouched"
+        elif found[id] == "skipped":
+            found[id] = "passed"
+    return found
+
+
+class StepList:
+    """Each step in `marked` shows what has become of it."""
+
+    def __init__(self, revision: Revision, marked: Mapping[str, Standing] | None = None) -> None:
+        self._revision = revision
+        self._marked = marked or {}
+        self.numbers = {step.id: number for number, step in enumerate(revision.steps, 1)}
+
+    def listed(self) -> list[Block]:
+        """Every step, whole. Each write, or run of writes with one tool, is a block of its own."""
+        listed: list[Block] = []
+        finished = set(self._revision.finished)
+        for tool, run in groupby(
+            self._revision.steps, lambda step: step.tool if step.writes and step.id not in finished else None
+        ):
+            steps = list(run)
+            if tool is None:
+                parts = (self._finished(s) if s.id in finished else self.whole(s) for s in steps)
+                listed.append(blocks.rich(*(part for each in parts for part in each)))
+            elif len(steps) >= GROUP_FROM:
+                listed.append(blocks.rich(*self._group(steps)))
+            else:
+                listed += [blocks.rich(*self.whole(step)) for step in steps]
+        return listed
+
+    def whole(self, step: Step, sent: Mapping[str, JsonValue] | None = None) -> list[Element]:
+        """`sent` holds the values that its references took, once it has run."""
+        call: list[Inline] = []
+        if step.effect != "model":
+            kind = text("Write ", bold=True) if step.writes else "Read "
+            call = ["\n", kind, text(values.reveal(step.tool), code=True)]
+        inline = [] if step.writes else _inline(step.arguments)  # Boxes are what sets a write apart.
+        return [
+            paragraph(*self.title(step, one_line(step.description)), *call, *inline, *self._conditions(step)),
+            *([] if inline else values.arguments({**step.arguments, **(sent or {})})),
+            *([] if sent else self._unknowns(step)),
+        ]
+
+    def title(self, step: Step, description: str) -> list[Inline]:
+        label = f"{self.numbers[step.id]}. {description}"
+        if not (status := self._marked.get(step.id)):
+            return [label]
+        trouble = TROUBLE.get(status)
+        return [f"{MARKS[status]} {label}", trouble and text(f" ({trouble})", bold=True)]
+
+    def named(self, ids: Sequence[str]) -> str:
+        """By their numbers on the card, with neighbours as a range."""
+        numbers = sorted({self.numbers[id] for id in ids if id in self.numbers})
+        runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda each: each[1] - each[0])]
+        spans = (f"{run[0]}–{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)
+        return f"step{'s' if len(numbers) > 1 else ''} {', '.join(spans)}" if numbers else "an earlier step"
+
+    def _finished(self, step: Step) -> list[Element]:
+        """Not necessarily done: it may have failed, or been skipped."""
+        title = self.title(step, brief(step.description, 100))
+        return [paragraph(*title, text(" · from an earlier plan", italic=True))]
+
+    def _group(self, steps: list[Step]) -> Iterator[Element]:
+        first = steps[0]
+        shared = {
+            name: value
+            for name, value in first.arguments.items()
+            if (shown := values.quoted(value))
+            and all(name in step.arguments and values.quoted(step.arguments[name]) == shown for step in steps)
+        }
+        yield paragraph(
+            text(f"{len(steps)} writes ", bold=True),
+            text(values.reveal(first.tool), code=True),
+            ", each with" if shared else None,
+        )
+        yield from values.arguments(shared)
+        for step in steps:
+            own = {name: value for name, value in step.arguments.items() if name not in shared}
+            inline = _inline(own)
+            yield paragraph(*self.title(step, one_line(step.description)), *inline, *self._conditions(step))
+            yield from [] if inline else values.arguments(own)
+            yield from self._unknowns(step)
+
+    def _conditions(self, step: Step) -> list[Inline]:
+        notes = []
+        if step.after and step.effect != "model":
+            notes.append(f"only after {self.named(step.after)}")
+        if step.retry_for:
+            notes.append(f"tried until it succeeds, for up to {duration(step.retry_for)}")
+        return [
+            text(f" · {' · '.join(notes)}", italic=True) if notes else None,
+            text(f"\n{REPEAT_WARNING}", bold=True) if step.id in self._revision.repeats else None,
+        ]
+
+    def _unknowns(self, step: Step) -> list[Element]:
+        """Outside any box, where no literal value can pose as one."""
+        sources = {name: self._source(reference) for name, reference in step.references.items()}
+        for name, hint in step.open.items():
+            sources[name] = [
+                text("to be written later, and shown for approval: ", italic=True),
+                one_line(hint),
+            ]
+        return [
+            paragraph(text(values.name_of(name), code=True), " ← ", *source)
+            for name, source in sources.items()
+        ]
+
+    def _source(self, reference: Reference) -> list[Inline]:
+        result = f"the result of {self.named([reference.step])}"
+        parts: list[Inline] = [text(result, italic=True)]
+        if reference.path:
+            parts = [text(values.name_of(reference.path), code=True), text(f" from {result}", italic=True)]
+        if reference.prefix:
+            parts = [text(values.quoted(reference.prefix), code=True), " + ", *parts]
+        if reference.suffix:
+            parts += [" + ", text(values.quoted(reference.suffix), code=True)]
+        return parts
+
+
+def _inline(arguments: Mapping[str, JsonValue]) -> list[Inline]:
+    """Arguments on their step's own line, or nothing if they need more room than that."""
+    short = [shown for name, value in arguments.items() if (shown := values.short_form(name, value))]
+    fits = len(short) == len(arguments) <= 2
+    return [part for shown in short for part in (" ", text(shown, code=True))] if fits else []
+
+
+def changes(record: Record, revision: Revision) -> list[Block]:
+    """How a revision differs from the one before."""
+    if revision.number == 1:
+        return []
+    changed, steps = difference(record.revisions[revision.number - 2], revision), StepList(revision)
+    items = [f"Added {steps.named([step.id for step in changed.added])}"] if changed.added else []
+    alike: dict[str, list[str]] = {}
+    for old, new in changed.changed:
+        alike.setdefault(_what_changed(old, new), []).append(new.id)
+    items += [f"Changed {steps.named(ids)}: {what}" for what, ids in alike.items()]
+    items += [f"Removed: {brief(step.description, 100)}" for step in changed.removed[:CHANGES_SHOWN]]
+    if (more := len(changed.removed) - CHANGES_SHOWN) > 0:
+        items.append(f"Removed {count(more, 'more step')}")
+    if not items:
+        return [blocks.context(f"The same steps as revision {revision.number - 1}.")]
+    heading = paragraph(text(f"Since revision {revision.number - 1}", bold=True))
+    return [blocks.rich(heading, blocks.bullets(map(paragraph, items)))]
+
+
+def _what_changed(old: Step, new: Step) -> str:
+    if old.tool != new.tool:
+        return f"it was {brief(old.tool, 60)}"
+    before, after = _given(old), _given(new)
+    found = []
+    for name in before | after:
+        if before.get(name) != after.get(name):
+            was = before.get(name, "not set")
+            found.append(f"{values.name_of(name)} {f'was {was}' if len(was) <= 60 else 'differs'}")
+    others = {"after": "its order", "retry_for": "how long it is tried", "needs": "who approves it"}
+    others |= {"fingerprint": "the tool's definition", "timeout": "its time limit"}
+    found += [label for key, label in others.items() if getattr(old, key) != getattr(new, key)]
+    return ", ".join(found) or "its wording"
+
+
+def _given(step: Step) -> dict[str, str]:
+    return (
+        {name: values.quoted(value) for name, value in step.arguments.items()}
+        | {
+            n: values.quoted(f"{r.prefix}{{{r.step}.{r.path}}}{r.suffix}") + " (copied)"
+            for n, r in step.references.items()
+        }
+        | dict.fromkeys(step.open, "still to be written")
+    )

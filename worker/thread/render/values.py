@@ -1,0 +1,94 @@
+"""Arguments as an approver sees them: whole, and so that no two different values look the same."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Mapping
+
+from pydantic import JsonValue
+
+from shared.slack.blocks import Element, box, paragraph, text
+from shared.text.reveal import visible
+
+SHORT_CHARS = 80
+LEGEND = "␣ is a space, and ⟨…⟩ a character that is invisible or looks like another."
+
+_NAMED = {"\t": "⟨tab⟩", "\n": "⟨newline⟩", "\r": "⟨return⟩", " ": "␣"}
+# The signs that this notation uses, what resembles them, and what resembles a hyphen.
+_LOOK_ALIKE = re.compile("[⟨⟩␣\u2329\u232a\u3008\u3009\u2010-\u2012\u2212]")
+_UNUSUAL = re.compile(r"[^\n -~]")
+_EDGES = re.compile(r"[ \n]+")
+_WORD = re.compile(r"[^\W\d_]+")
+_POSES_AS_LATIN = re.compile("[\u0370-\u052f\u13a0-\u13ff\uff21-\uff5a\U0001d400-\U0001d7ff]")
+_DISTURBING = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e001f]"
+)
+
+
+def _spelt(match: re.Match[str]) -> str:
+    return "".join(_NAMED.get(each) or f"⟨U+{ord(each):04X}⟩" for each in match[0])
+
+
+def _if_hidden(match: re.Match[str]) -> str:
+    character, before = match[0], match.string[match.start() - 1 : match.start()]
+    # An accent on a plain letter draws the same as the single accented letter, which is another value.
+    loose_accent = unicodedata.combining(character) and before.isascii()
+    hidden = visible(character) != character or loose_accent or _LOOK_ALIKE.match(character)
+    return _spelt(match) if hidden else character
+
+
+def _if_mixed(match: re.Match[str]) -> str:
+    word = match[0]
+    return _POSES_AS_LATIN.sub(_spelt, word) if any(map(str.isascii, word)) else word
+
+
+def _if_at_an_edge(match: re.Match[str]) -> str:
+    if match.start() == 0 or match.end() == len(match.string):
+        return _spelt(match)
+    *ended, indent = match[0].split("\n")
+    return "\n".join([*("␣" * len(spaces) for spaces in ended), indent])
+
+
+def reveal(words: str) -> str:
+    """Spell out whatever could not be seen, or could be taken for something else."""
+    words = _UNUSUAL.sub(_if_hidden, words)
+    if _POSES_AS_LATIN.search(words):
+        words = _WORD.sub(_if_mixed, words)
+    return _EDGES.sub(_if_at_an_edge, words)
+
+
+def readable(words: str) -> str:
+    """Prose, with only the characters that would reorder or break it spelt out."""
+    return _DISTURBING.sub(_spelt, words.replace("\r\n", "\n"))
+
+
+def quoted(value: JsonValue, indent: int | None = None) -> str:
+    """As JSON, so that "1", 1 and true differ."""
+    if isinstance(value, str):
+        return '"' + reveal(value).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "⟨newline⟩") + '"'
+    return reveal(json.dumps(value, ensure_ascii=False, indent=indent))
+
+
+def name_of(argument: str) -> str:
+    return argument if re.fullmatch(r"[\w.-]+", argument, re.ASCII) else quoted(argument)
+
+
+def short_form(name: str, value: JsonValue) -> str | None:
+    """`name = value`, if that is too short and too tight to wrap into what looks like a second argument."""
+    if isinstance(value, str) and (len(value) > SHORT_CHARS or "\n" in value or "=" in value):
+        return None
+    shown = f"{name_of(name)} = {quoted(value)}"
+    return shown if len(shown) <= SHORT_CHARS and "  " not in shown else None
+
+
+def arguments(values: Mapping[str, JsonValue]) -> list[Element]:
+    """Short arguments share a box. Each other one has a label, and a box that holds nothing else."""
+    short = {name: shown for name, value in values.items() if (shown := short_form(name, value))}
+    parts = [box("\n".join(short.values()))] if short else []
+    for name, value in values.items():
+        if name not in short:
+            is_text = isinstance(value, str) and value
+            kind = f"{len(str(value)):,} characters" if is_text else "JSON"
+            parts.append(paragraph(text(name_of(name), code=True), text(f" ({kind})", italic=True)))
+            parts.append(box(reveal(str(value)) if is_text else quoted(value, indent=2)))
+    return parts

@@ -1,0 +1,1 @@
+"""Making Slack hold the rendered messages."""

@@ -1,0 +1,81 @@
+"""Calls to Slack, with each way of failing sorted by what can be done about it."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from aiohttp import ClientError
+from slack_sdk.errors import SlackApiError
+
+from shared.slack.client import error_code
+from worker.thread.sync.rate_limits import QueuePlace, RateLimiter
+
+T = TypeVar("T")
+
+OUTAGES = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "update_failed"}
+OUTAGES |= {"team_added_to_org", "org_login_required", "external_channel_migrating"}
+# The call did nothing, and will work once an admin has seen to the token, the network or the plan.
+LOCKED_OUT = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
+LOCKED_OUT |= {"accesslimited", "message_limit_exceeded"}
+BAD_CONTENT = {
+    "invalid_blocks",
+    "invalid_blocks_format",
+    "msg_blocks_too_long",
+    "msg_too_long",
+    "block_mismatch",
+    "invalid_arguments",
+    "invalid_attachments",  # Slack's word for a table that it will not take.
+}
+INVITE = "Invite me to the channel with /invite, or ask me here."
+LOST = {
+    "not_in_channel": f"I am not in the channel. {INVITE}",
+    "channel_not_found": f"I cannot see that conversation. {INVITE}",
+    "is_archived": "The channel is archived. Unarchive it, or ask in another.",
+    "is_inactive": "The channel is archived. Unarchive it, or ask in another.",
+    "thread_not_found": "The thread's first message was deleted. Ask again to start a new thread.",
+    "ext_shared": "The channel is shared with another organisation. Ask in one that is not.",
+}
+
+
+class TryLater(Exception):
+    """Slack may take this call another time. With `maybe_done`, it may also have taken this one."""
+
+    def __init__(self, why: str, seconds: float | None = None, *, maybe_done: bool = False) -> None:
+        super().__init__(why)
+        self.seconds = seconds
+        self.maybe_done = maybe_done
+
+
+class SlackRefused(Exception):
+    """Slack will never take this call."""
+
+    def __init__(self, code: str) -> None:
+        super().__init__(code)
+        self.code = code
+
+    @property
+    def explanation(self) -> str:
+        return LOST.get(self.code) or (
+            f"Slack does not let me post there ({self.code}). "
+            "Ask a workspace admin to allow it, or ask in another channel."
+        )
+
+
+async def call(
+    limiter: RateLimiter, lane: str, request: Callable[[], Awaitable[T]], place: QueuePlace | None = None
+) -> T:
+    """`lane` names what Slack counts the call against. Nothing is sent on it until Retry-After has passed."""
+    if wait := limiter.wait_for(lane, place):
+        raise TryLater("ratelimited", wait)
+    try:
+        return await request()
+    except (ClientError, TimeoutError) as error:
+        raise TryLater(type(error).__name__, maybe_done=True) from None
+    except SlackApiError as error:
+        code = error_code(error)
+        if code in ("ratelimited", "rate_limited", "http_429"):
+            headers = {name.lower(): value for name, value in error.response.headers.items()}
+            limiter.close(lane, float(headers.get("retry-after", 1)))
+            raise TryLater("ratelimited", limiter.wait_for(lane, place)) from None
+        if code in OUTAGES or code in LOCKED_OUT or code.startswith("http_"):
+            raise TryLater(code, maybe_done=code not in LOCKED_OUT) from None
+        raise SlackRefused(code) from None

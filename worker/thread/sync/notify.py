@@ -1,0 +1,218 @@
+"""The `notify` activity: the only writer of a run's messages."""
+
+import asyncio
+from collections import ChainMap
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+from temporalio import activity
+from temporalio.client import Client
+from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError
+
+from shared.model.contract import Status
+from shared.model.record import Posted, Record
+from shared.slack.client import permalink
+from shared.slack.directory import CACHE_SECONDS, Directory, Workspace
+from worker.activity import heartbeating, own_run
+from worker.thread.render import approvers, markdown, outline
+from worker.thread.render.wording import RenderContext
+from worker.thread.sync.calls import SlackRefused, TryLater, call
+from worker.thread.sync.delivery import Delivery
+from worker.thread.sync.freshness import StallDetector, ViewReader
+from worker.thread.sync.outbox import Outbox
+from worker.thread.sync.rate_limits import RateLimiter
+from worker.workflow.jobs import Job, Notified, NotifyJob, ThreadView
+
+FIRST_LOOK_UP_SECONDS = 0.2
+EDIT_RETRY_SECONDS = 1.0  # Short, because an answer that comes meanwhile waits for the next attempt.
+LONG_ANSWER_CHARS = 20_000
+FRESH = timedelta(seconds=1)
+DOOR_CHECK_LASTS = timedelta(seconds=CACHE_SECONDS)
+DOUBT = "doubt"  # Set once a post may have been stored twice, so that the run's last pass looks again.
+
+
+class Notifier:
+    def __init__(self, directory: Directory | None, client: Client, command: str) -> None:
+        self._directory = directory
+        self._client = client
+        self._command = command
+        self._limiter = RateLimiter()
+        self._group_ids: dict[str, str] = {}
+        self._look_up: asyncio.Task[None] | None = None
+
+    @activity.defn(name=Job.NOTIFY)
+    async def notify(self, job: NotifyJob) -> Notified:
+        info = activity.info()
+        view = ViewReader(own_run(self._client), job.version).newest
+        # Only while it is new: a job that waited for a worker would show buttons that are already dead.
+        is_fresh = info.attempt == 1 and info.started_time - info.scheduled_time < FRESH
+        given = job.view if is_fresh else None
+        # An attempt that ends with every post accounted for leaves its number, which spares a read-back.
+        unsure = info.attempt > 1 and list(info.heartbeat_details) != [info.attempt - 1]
+        with heartbeating():
+            try:
+                if datetime.now(UTC) - info.started_time > FRESH:
+                    # A frozen worker wakes to jobs that have gone to another. This raises for those.
+                    await self._client.get_async_activity_handle(task_token=info.task_token).heartbeat()
+                return await self.draw(view, info.workflow_run_id or "", given, unsure=unsure)
+            except RPCError as error:
+                raise ApplicationError("Temporal refused a call.", type=error.status.name) from None
+            except TryLater as later:
+                if not later.maybe_done:
+                    activity.heartbeat(info.attempt)
+                delay = None if later.seconds is None else timedelta(seconds=max(later.seconds, 0.05))
+                raise ApplicationError(str(later), type="SlackUnavailable", next_retry_delay=delay) from None
+
+    async def draw(
+        self,
+        view: Callable[[], Awaitable[ThreadView]],
+        run_id: str,
+        given: ThreadView | None = None,
+        *,
+        unsure: bool = False,
+    ) -> Notified:
+        """One pass. `unsure` says that an earlier one may have posted more than the run knows.
+
+        Raises Later if it achieved nothing, or cannot tell what it achieved.
+        """
+        with StallDetector().beating() as stalls:
+            return await self._draw(view, run_id, given, unsure, stalls)
+
+    async def _draw(
+        self,
+        view: Callable[[], Awaitable[ThreadView]],
+        run_id: str,
+        given: ThreadView | None,
+        unsure: bool,
+        stalls: StallDetector,
+    ) -> Notified:
+        if not self._directory:
+            raise TryLater("This worker has no SLACK_BOT_TOKEN.", maybe_done=unsure)
+        first = given or await view()
+        record, thread = first.record, first.record.thread
+        if not thread:
+            return Notified(version=first.version)
+        try:
+            workspace = await call(self._limiter, "auth", self._directory.workspace)
+        except (TryLater, SlackRefused) as error:
+            raise TryLater(str(error), maybe_done=unsure) from None
+        if record.request.slack and not record.request.slack.is_in(
+            workspace.team_id, workspace.enterprise_id
+        ):
+            raise TryLater("This worker is connected to another Slack workspace.", maybe_done=unsure)
+        version, was_reset = first.version, run_id != first.first_run_id
+
+        async def newest() -> RenderContext | None:
+            nonlocal version
+            with suppress(RPCError, TryLater):
+                if (latest := await view()).version != version:
+                    version = latest.version
+                    return await self._context(latest.record, workspace, was_reset)
+            return None
+
+        posted = ChainMap[str, Posted]({}, thread.posted)
+        outbox = Outbox(
+            self._directory,
+            self._limiter,
+            workspace.bot_id,
+            record.workflow_id,
+            record.started_at,
+            posted,
+            stalls.check,
+            thread.channel,
+            thread.ts,
+        )
+        delivery = Delivery(await self._context(record, workspace, was_reset), outbox, unsure=unsure)
+        reset = f"reset-{run_id}" if was_reset else None
+        try:
+            with delivery.trying(delivery.blocked):
+                await self._prepare(delivery, outbox, unsure, reset)
+            if delivery.blocked:
+                raise TryLater(str(delivery.blocked[0]), delivery.blocked[0].seconds, maybe_done=unsure)
+            await delivery.run(first.notices, newest)
+        finally:
+            # Another attempt may have been posting at the same time.
+            overlapped = outbox.has_posted and (unsure or stalls.has_stalled)
+            if not delivery.lost and (overlapped or (DOUBT in posted and record.status.is_end)):
+                with suppress(TryLater, SlackRefused):
+                    await outbox.read_back(
+                        with_root=not thread.ts, giving_way=overlapped and stalls.has_stalled
+                    )
+        if unsure:
+            outbox.note(DOUBT, Posted())
+        return _result(first, delivery, outbox, workspace)
+
+    async def _prepare(self, delivery: Delivery, outbox: Outbox, unsure: bool, reset: str | None) -> None:
+        record = delivery.context.record
+        if delivery.lost:
+            return
+        await self._check_channel(record, outbox)
+        if reset and reset not in outbox.posted:
+            found = await outbox.read_back()
+            known = {draft.key for draft in outline.outline(delivery.context, {})}
+            for key, message in found.items():
+                if key not in known and any(
+                    block["type"] == "actions" for block in message.get("blocks", ())
+                ):
+                    await outbox.disarm(key, message, "The run was reset, so this no longer stands.")
+                elif key in known and (digest := outbox.posted[key].digest) and digest != outline.PLAIN:
+                    # What was over before the reset may be open again.
+                    outbox.note(key, Posted(ts=message["ts"], digest=digest.removesuffix(outline.SETTLED)))
+            outbox.note(reset, Posted())
+        elif unsure:
+            await outbox.read_back()
+
+    async def _check_channel(self, record: Record, outbox: Outbox) -> None:
+        """It may have been shared with another organisation since, while no bot was there to hear of it."""
+        if record.request.by.door == "slack" and datetime.now(UTC) - record.started_at < DOOR_CHECK_LASTS:
+            return
+        tails = any(progress.tail for progress in record.progress.values())
+        if not (record.status is Status.EXECUTING and record.thread and record.thread.ts and not tails):
+            channel = await call(self._limiter, "info", lambda: outbox.directory.channel(outbox.channel))
+            if channel.get("is_ext_shared") or channel.get("is_pending_ext_shared"):
+                raise SlackRefused("ext_shared")
+        else:  # Ticks on a checklist tell nothing new, so a click need not wait for this.
+            outbox.directory.fetch_channel(outbox.channel)
+
+    async def _context(self, record: Record, workspace: Workspace, was_reset: bool) -> RenderContext:
+        if len(record.final_answer or "") > LONG_ANSWER_CHARS:  # Parsed aside, and kept for the drawing.
+            await asyncio.to_thread(markdown.render, record.final_answer or "", workspace.url)
+        names = approvers.names_in(record.open_ask) if record.open_ask else []
+        if any(name.startswith("@") for name in names):
+            is_first = not self._look_up
+            if not self._look_up or self._look_up.done():
+                self._look_up = asyncio.create_task(self._learn_groups())
+            if is_first:  # A card that goes without a group's id is followed by a message that pings it.
+                await asyncio.wait([self._look_up], timeout=FIRST_LOOK_UP_SECONDS)
+        return RenderContext(record, workspace.url, self._group_ids, self._command, was_reset)
+
+    async def _learn_groups(self) -> None:
+        if self._directory:
+            with suppress(TryLater, SlackRefused):
+                groups = await call(self._limiter, "groups", self._directory.groups)
+                self._group_ids = {name: group["id"] for name, group in groups.items()}
+
+
+def _result(view: ThreadView, delivery: Delivery, outbox: Outbox, workspace: Workspace) -> Notified:
+    thread, changed = view.record.thread, dict(outbox.posted.maps[0])
+    waits = list(delivery.again_in)
+    if failures := delivery.blocked or delivery.edits_blocked:
+        doubtful = any(later.maybe_done for later in delivery.blocked)
+        seconds = min((later.seconds for later in failures if later.seconds is not None), default=None)
+        # A retry adds nothing to the history, and a result does. So there is one only if it has news.
+        if doubtful or not changed or (delivery.lost and delivery.blocked):
+            if not (delivery.blocked or view.record.status.is_end):
+                seconds = EDIT_RETRY_SECONDS
+            raise TryLater(str(failures[0]), seconds, maybe_done=doubtful or bool(changed))
+        waits.append(seconds or EDIT_RETRY_SECONDS)
+    ts = outbox.thread_ts
+    return Notified(
+        version=view.version,
+        thread_ts=ts if thread and ts != thread.ts else None,
+        link=permalink(workspace.url, outbox.channel, ts) if thread and ts and not thread.link else None,
+        posted=changed,
+        lost=None if thread and thread.lost else delivery.lost,
+        again_in=min(waits, default=None),
+    )

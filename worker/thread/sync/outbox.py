@@ -1,0 +1,303 @@
+"""One conversation's messages: each is posted once, found again after a crash, and edited when it differs."""
+
+import asyncio
+from collections import ChainMap
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+import structlog
+from slack_sdk.web.async_client import AsyncWebClient
+
+from shared.model.record import Posted
+from shared.slack import blocks
+from shared.slack.blocks import Element
+from shared.slack.buttons import MESSAGE_EVENT
+from shared.slack.client import Block, escape
+from shared.slack.directory import Directory
+from worker.thread.render.outline import NOT_SHOWN, PLAIN, ROOT, SETTLED, Draft
+from worker.thread.render.wording import brief
+from worker.thread.sync.calls import BAD_CONTENT, LOST, SlackRefused, TryLater, call
+from worker.thread.sync.rate_limits import Priority, QueuePlace, RateLimiter
+
+log = structlog.get_logger()
+
+Message = dict[str, Any]
+CLOCK_SKEW_SECONDS = 300
+NAME_SECONDS = 0.3
+UNEDITABLE = f".gone{SETTLED}"
+
+
+@dataclass
+class Outbox:
+    directory: Directory
+    limiter: RateLimiter
+    bot_id: str
+    run: str
+    since: datetime
+    posted: ChainMap[str, Posted]  # Its first map is what has changed.
+    before_change: Callable[[], None]
+    channel: str
+    thread_ts: str | None = None
+    has_posted: bool = False
+
+    @property
+    def client(self) -> AsyncWebClient:
+        return self.directory.client
+
+    def note(self, key: str, posted: Posted) -> None:
+        if self.posted.get(key) != posted:
+            self.posted[key] = posted
+
+    async def post(self, draft: Draft) -> None:
+        """Raises Refused if nothing can be posted here."""
+        preview = f": {escape(draft.preview)}" if draft.preview else ""
+        shown = await self._quietened(draft)
+        try:
+            await self._send(draft.key, draft.digest, text=draft.summary + preview, blocks=shown)
+        except SlackRefused as refusal:
+            if refusal.code not in BAD_CONTENT:
+                raise
+            log.error("blocks_refused", key=draft.key, code=refusal.code)
+            words = "".join(_words(shown)) + (NOT_SHOWN if draft.is_open else "")
+            await self._send(draft.key, PLAIN, text=escape(words), mrkdwn=False, parse="none")
+
+    async def _quietened(self, draft: Draft) -> list[Block]:
+        """A mention in a new message notifies, so anyone who is not needed is named in plain text."""
+        others = {node["user_id"] for node in _walk(draft.blocks) if "user_id" in node} - {*draft.pings}
+        if not others:
+            return draft.blocks
+        names: dict[str, Element] = {}
+
+        async def look_up(user: str) -> None:
+            with suppress(
+                TryLater, SlackRefused, TimeoutError
+            ):  # A needless ping is better than a late message.
+                async with asyncio.timeout(NAME_SECONDS):
+                    found = await call(self.limiter, "user", lambda: self.directory.user(user))
+                profile = found.get("profile", {})
+                if name := profile.get("display_name") or profile.get("real_name"):
+                    names[user] = blocks.text(f"@{brief(name, 80)}")
+
+        await asyncio.gather(*map(look_up, others))
+        return _swapped(draft.blocks, lambda node: names.get(node.get("user_id", "")))
+
+    async def _send(self, key: str, digest: str, **content: Any) -> None:
+        self.before_change()
+        self.has_posted = True
+        reply = await call(
+            self.limiter,
+            f"post {self.channel}",
+            lambda: self.client.chat_postMessage(
+                channel=self.channel,
+                thread_ts=self.thread_ts,
+                metadata=self._metadata(key, digest),
+                unfurl_links=False,
+                unfurl_media=False,
+                **content,
+            ),
+            QueuePlace(Priority.DECISION, self.since, self.run),
+        )
+        # Under a deleted root, Slack gives no error and puts the reply in the channel.
+        if self.thread_ts and not reply["message"].get("thread_ts"):
+            await self._delete(reply["ts"])
+            raise SlackRefused("thread_not_found")
+        self._adopt(key, reply["ts"], digest, content.get("blocks", []))
+
+    def _adopt(self, key: str, ts: str, digest: str, shown: list[Block]) -> None:
+        if key not in self.posted and any(node.get("type") == "usergroup" for node in _walk(shown)):
+            self.note(f"{key}:pinged", Posted())
+        self.note(key, Posted(ts=ts, digest=digest))
+        if key == ROOT:
+            self.thread_ts = ts
+
+    def _metadata(self, key: str, digest: str) -> dict[str, Any]:
+        return {"event_type": MESSAGE_EVENT, "event_payload": {"run": self.run, "key": key, "digest": digest}}
+
+    async def edit(self, draft: Draft, priority: Priority) -> None:
+        """Raises Refused if the thread is gone. A deleted open card is forgotten, to be posted anew."""
+        was = self.posted[draft.key]
+        try:
+            await self._update(draft.key, was.ts or "", draft.digest, draft.summary, draft.blocks, priority)
+        except TryLater as later:
+            if later.maybe_done:  # So it is edited again, even if the run goes back to how it was.
+                self.note(draft.key, Posted(ts=was.ts, digest=f"{(was.digest or '').partition('.')[0]}."))
+            raise
+        except SlackRefused as refusal:
+            if refusal.code in BAD_CONTENT:
+                log.error("blocks_refused", key=draft.key, code=refusal.code)
+                if not (draft.is_open or (was.digest or ".").startswith(".")):
+                    await self.take_buttons_off(draft.key, "This is no longer waiting for a decision.")
+                self.note(draft.key, Posted(ts=was.ts, digest=draft.digest))
+            elif refusal.code == "message_not_found" and draft.is_open:
+                self.note(draft.key, Posted())
+            else:
+                self.note(draft.key, Posted(ts=was.ts, digest=UNEDITABLE))
+                if refusal.code in LOST:
+                    raise
+                if refusal.code == "message_not_found" and draft.key == ROOT:
+                    raise SlackRefused("thread_not_found") from None
+
+    async def take_buttons_off(self, key: str, why: str) -> None:
+        ts = self.posted[key].ts
+        for message in await self._read(self.thread_ts, oldest=ts, latest=ts):
+            if message["ts"] == ts:
+                await self.disarm(key, message, why)
+
+    async def disarm(self, key: str, message: Message, why: str) -> None:
+        """Take the buttons off a message as Slack has it, and leave the rest."""
+        kept = [block for block in message.get("blocks", ()) if block["type"] != "actions"]
+        with suppress(SlackRefused):
+            await self._update(
+                key, message["ts"], UNEDITABLE, why, [*kept, blocks.context(why)], Priority.DECISION
+            )
+
+    async def _update(
+        self, key: str, ts: str, digest: str, summary: str, shown: list[Block], priority: Priority
+    ) -> None:
+        self.before_change()
+        await call(
+            self.limiter,
+            "update",
+            lambda: self.client.chat_update(
+                channel=self.channel,
+                ts=ts,
+                text=summary,
+                blocks=_swapped(shown, _unlinked),
+                metadata=self._metadata(key, digest),
+            ),
+            QueuePlace(priority, self.since, ts),
+        )
+        self.note(key, Posted(ts=ts, digest=digest))
+
+    async def _delete(self, ts: str) -> None:
+        with suppress(SlackRefused):
+            try:
+                await call(
+                    self.limiter, "delete", lambda: self.client.chat_delete(channel=self.channel, ts=ts)
+                )
+            except TryLater as later:  # The next attempt must look for it.
+                raise TryLater(str(later), later.seconds, maybe_done=True) from None
+
+    async def read_back(self, *, with_root: bool = False, giving_way: bool = False) -> dict[str, Message]:
+        """Learn what Slack really holds, by key, and delete any second copy.
+
+        Of two attempts that overlap, the current one keeps its own copy and the other is `giving_way`.
+        """
+        found: dict[str, Message] = {}
+        if with_root or not self.thread_ts:
+            found = await self._keep_one_of_each(await self._read(None), giving_way)
+        if self.thread_ts:
+            try:
+                found |= await self._keep_one_of_each(await self._read(self.thread_ts), giving_way)
+            except (
+                SlackRefused
+            ) as refusal:  # The root was deleted, so a reply may have strayed into the channel.
+                for stray in await self._read(None):
+                    await self._delete(stray["ts"])
+                raise refusal
+        return found
+
+    async def _keep_one_of_each(self, messages: list[Message], giving_way: bool) -> dict[str, Message]:
+        kept: dict[str, Message] = {}
+        rank = {posted.ts: 1 if giving_way else -1 for posted in self.posted.maps[0].values()}
+        rank |= {posted.ts: -2 for posted in self.posted.maps[-1].values()}  # What the run knows stays.
+        for message in sorted(messages, key=lambda each: (rank.get(each["ts"], 0), each["ts"])):
+            payload = message["metadata"]["event_payload"]
+            if kept.setdefault(payload["key"], message)["ts"] != message["ts"]:
+                await self._delete(message["ts"])
+            elif not ((known := self.posted.get(payload["key"])) and known.digest == UNEDITABLE):
+                self._adopt(
+                    payload["key"], message["ts"], payload.get("digest", "."), message.get("blocks", [])
+                )
+        return kept
+
+    async def forget_deleted(self, keys: list[str]) -> None:
+        """So that they are posted again."""
+        stamps = {key: ts for key in keys if (ts := self.posted[key].ts)}
+        if there := await self._pages(self.thread_ts, oldest=min(stamps.values())):
+            for key in stamps.keys() - {
+                key for key, ts in stamps.items() for each in there if each["ts"] == ts
+            }:
+                self.note(key, Posted())
+
+    async def _read(self, thread_ts: str | None, **between: str | None) -> list[Message]:
+        """This run's messages."""
+        return [
+            message
+            for message in await self._pages(thread_ts, **between)
+            if message.get("bot_id") == self.bot_id
+            and (metadata := message.get("metadata", {})).get("event_type") == MESSAGE_EVENT
+            and metadata.get("event_payload", {}).get("run") == self.run
+        ]
+
+    async def _pages(self, thread_ts: str | None, **between: str | None) -> list[Message]:
+        query: dict[str, Any] = {"oldest": f"{self.since.timestamp() - CLOCK_SKEW_SECONDS:.6f}", **between}
+        query |= {"channel": self.channel, "limit": 999, "inclusive": True, "include_all_metadata": True}
+
+        async def every(first: Awaitable[Any]) -> list[Message]:
+            return [message async for page in await first for message in page["messages"]]
+
+        try:
+            if thread_ts:
+                return await call(
+                    self.limiter,
+                    "replies",
+                    lambda: every(self.client.conversations_replies(ts=thread_ts, **query)),
+                )
+            return await call(
+                self.limiter, "history", lambda: every(self.client.conversations_history(**query))
+            )
+        except SlackRefused as refusal:
+            if refusal.code in LOST:
+                raise
+            log.warning("read_back_refused", code=refusal.code)  # A second copy is better than none.
+            return []
+
+    def elsewhere(self, channel: str) -> "Outbox":
+        return replace(self, channel=channel, thread_ts=None, has_posted=False)
+
+
+def _walk(nodes: list[Block]) -> Iterator[Element]:
+    """Tables are left out: they hold only a model's words."""
+    for node in nodes:
+        yield node
+        if "elements" in node:
+            yield from _walk(node["elements"])
+
+
+def _swapped(nodes: list[Any], swap: Callable[[Element], Element | None]) -> list[Any]:
+    """A copy, with each inline element replaced by what `swap` gives for it, if anything."""
+
+    def one(node: Any) -> Any:
+        if isinstance(node, list):
+            return _swapped(node, swap)
+        if key := "elements" if "elements" in node else "rows" if "rows" in node else None:
+            return node | {key: _swapped(node[key], swap)}
+        return swap(node) or node
+
+    return list(map(one, nodes))
+
+
+def _unlinked(node: Element) -> Element | None:
+    """An edit cannot say "do not unfurl", so addresses become text. A labelled link is into Slack."""
+    return blocks.text(node["url"]) if node["type"] == "link" and "text" not in node else None
+
+
+def _words(nodes: list[Any]) -> Iterator[str]:
+    """Blocks as bare text."""
+    for node in nodes:
+        if isinstance(node, list):
+            yield " | ".join("".join(_words([cell])).strip() for cell in node) + "\n"
+        elif node["type"] == "actions":
+            continue
+        elif (
+            children := node.get("elements")
+            or node.get("rows")
+            or (node["type"] == "section" and [node["text"]])
+        ):
+            yield "".join(_words(children)).removesuffix("\n") + "\n"
+        else:
+            yield next((node[key] for key in ("url", "text", "user_id", "usergroup_id") if key in node), "")

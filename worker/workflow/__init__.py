@@ -1,0 +1,1 @@
+"""All the code that Temporal replays. Read CONTRIBUTING.md before you change it."""

@@ -1,0 +1,197 @@
+"""What the workflow asks of its activities, and what they answer. Pure, so the workflow can import it."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import Field, JsonValue
+
+from shared.model.contract import RunRequest
+from shared.model.plan import Author, Step
+from shared.model.record import Notice, Posted, Progress, Record, Usage
+from shared.wire import Wire
+
+DAY = 24 * 3600.0
+
+
+class Job(StrEnum):
+    """Activity names, each with its argument and result.
+
+    An activity fails for good by raising a non-retryable ApplicationError. Only the message of an
+    ApplicationError of type SAFE_ERROR is shown to people, so it must name the cause and the fix.
+    """
+
+    RECALL = "recall"  # RunRequest -> Background
+    PLAN = "plan"  # PlanJob -> Proposal
+    THINK = "think"  # ThinkJob -> Thoughts: search, summarize and draft steps, and the answer
+    READ = "read"  # Call -> StepResult
+    WRITE = "write"  # WriteOrder -> WriteResult
+    MEMBERSHIP = "membership"  # MembershipJob -> list[str], the groups that the person is in now
+    NOTIFY = "notify"  # NotifyJob -> Notified
+    CATALOG = "catalog"  # CatalogRequest -> Catalog
+
+
+SAFE_ERROR = "UserError"
+ANSWER = ""  # Stands for the answer among step ids, which are never empty.
+# Stands for `[approval] approvers` among groups, until the first proposal has brought the terms.
+DEFAULT_APPROVERS = "@"
+NO_REASON = "(no reason given)"  # The feedback of a rejection that had none.
+
+
+class Terms(Wire):
+    """The configuration that a run goes by. It arrives with each proposal, so replay reads no file."""
+
+    approvers: list[str] = Field(default_factory=lambda: [DEFAULT_APPROVERS])
+    remind_after: float = 3600
+    expire_after: float = DAY  # For a revision with writes.
+    expire_reads_after: float = 30 * DAY
+    auto_approve: bool = False  # Applies only to a plan with no writes.
+    write_heartbeat: float = 30  # How long a silent worker is waited for, before an outcome is unknown.
+    max_tokens: int = 2_000_000
+    max_tool_calls: int = 1_000
+    max_revisions: int = 20
+
+
+class StepResult(Wire):
+    ok: bool = True
+    output: str  # Or why it failed. At most limits.OUTPUT_BYTES.
+    usage: Usage = Field(default_factory=Usage)
+
+
+class StepReport(Wire):
+    step: Step
+    progress: Progress
+    data: JsonValue = None  # A write's structured result, which references point into.
+
+
+class Background(Wire):
+    """What a run knows before it plans."""
+
+    context: str = ""  # The thread so far, and the earlier run. Data, never orders.
+    finished: list[StepReport] = Field(default_factory=list)  # With `again`: what the earlier run finished.
+    attempted: list[Step] = Field(default_factory=list)  # Its writes that ran, or may have.
+
+
+class Brief(Wire):
+    """What a model call is told."""
+
+    request: RunRequest
+    context: str = ""
+    notes: str = ""  # What the planner found.
+    guidance: list[str] = Field(default_factory=list)
+    feedback: list[str] = Field(default_factory=list)  # From rejections, oldest first.
+    questions: list[str] = Field(default_factory=list)  # The planner's; guidance holds the answers.
+    dropped: list[str] = Field(default_factory=list)  # Descriptions of steps that people dropped.
+    # For a step, those that it comes after, however indirectly. For planning and the answer, all.
+    steps: list[StepReport] = Field(default_factory=list)
+    usage: Usage = Field(default_factory=Usage)
+
+
+class BatchJob(Wire):
+    number: int  # `mayThink` takes this, and answers whether another of its steps may start.
+    steps: list[str]  # Ids, and perhaps ANSWER last.
+    # A large brief is left out, to keep the history small: the activity asks `getBrief` with `steps`.
+    brief: Brief | None = None
+
+
+class BatchOutputs(Wire):
+    """Signalled (`reportThoughts`) as steps finish. The activity's result holds those that were not."""
+
+    number: int
+    outputs: dict[str, str]  # By id. Each is at most limits.OUTPUT_BYTES, and the answer limits.ANSWER_BYTES.
+    usage: Usage  # The activity's, so far.
+
+
+class PlanJob(Wire):
+    """plan: the first plan, or another after a rejection, an answer or Plan again.
+    review: guidance came while writes remain; keep the plan, or change it.
+    fill: write the open arguments of the steps in `fill`, and change nothing else.
+    """
+
+    purpose: Literal["plan", "review", "fill"]
+    fill: list[str] = Field(default_factory=list)
+    brief: Brief | None = None  # As in ThinkJob; ask `getBrief` with no steps.
+
+
+class Proposal(Wire):
+    """plan: `steps`. question: `text`. keep: the review changes nothing. unreviewed: no model to ask."""
+
+    kind: Literal["plan", "question", "keep", "unreviewed"]
+    # Every step still to do, checked and bound. Finished steps are not repeated: these may come after
+    # them and refer to them, and never reuse their ids. After a review there may be none left.
+    steps: list[Step] = Field(default_factory=list)
+    text: str | None = None  # The question, or a short note to show above the plan.
+    notes: str = ""  # Findings that later model calls should know.
+    author: Author
+    terms: Terms
+    usage: Usage = Field(default_factory=Usage)
+
+
+class ToolCall(Wire):
+    """A configured tool's step, with its references replaced by their values."""
+
+    step_id: str
+    tool: str
+    arguments: dict[str, JsonValue]
+    fingerprint: str
+    retry_for: float | None = None
+
+
+class WriteOrder(Wire):
+    call: ToolCall
+    attempt: int  # `mayWrite` takes this, and answers whether it is still current and not held.
+    start_by: datetime  # Later than this, the approval has lapsed.
+    run_id: str  # The Temporal run in which this write is known not to have run. After a reset it differs.
+
+
+class WriteResult(Wire):
+    """Returned by the activity, or signalled (`reportWrite`) when Temporal had given up on it.
+
+    held: it did not start and can be ordered again. changed: it did not start, because the tool is gone
+    or its definition is not the one shown. reset: it did not start, but may have before a workflow reset.
+    """
+
+    attempt: int
+    outcome: Literal["done", "failed", "unknown", "held", "changed", "reset"]
+    output: str = ""
+    data: JsonValue = None  # The structured result, or the output if it parses as JSON; None if too large.
+    run_id: str | None = None  # With `reset`: the current Temporal run.
+
+
+class WriteHeartbeat(Wire):
+    ends_by: datetime  # When the tool's time limit passes.
+
+
+class ProgressReport(Wire):
+    """`reportProgress`: a long command's last lines or, with no step, what the planner is reading."""
+
+    step_id: str | None = None
+    text: str = Field(max_length=1_000)
+
+
+class MembershipJob(Wire):
+    user: str
+    groups: list[str]
+
+
+class ThreadView(Wire):
+    """`getThread`: the record without the output of finished steps."""
+
+    version: int
+    record: Record
+    notices: list[Notice]  # Not yet sent.
+    first_run_id: str  # If the activity's own run id differs, the workflow was reset: read the thread back.
+
+
+class NotifyJob(Wire):
+    version: int
+    view: ThreadView | None = None  # Included when small, which spares a first attempt its query.
+
+
+class Notified(Wire):
+    version: int  # Of the view that was drawn.
+    thread_ts: str | None = None
+    link: str | None = None
+    posted: dict[str, Posted] = Field(default_factory=dict)  # Only what changed, sent notices included.
+    lost: str | None = None  # The thread is gone for good. The requester has been told why.
+    again_in: float | None = None  # Something was put off for a rate limit: call again after this long.

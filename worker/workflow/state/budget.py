@@ -1,0 +1,24 @@
+"""Budgets are checked before a plan is shown, so that approved work never stops half-way for one."""
+
+from shared import limits
+from shared.model.plan import Revision
+from shared.model.record import Record
+from worker.workflow.jobs import Terms
+
+
+def over_budget(record: Record, revision: Revision, terms: Terms) -> str | None:
+    calls = record.usage.tool_calls + sum(step.effect != "model" for step in revision.remaining)
+    if revision.number > terms.max_revisions:
+        return f"The plan changed more than {terms.max_revisions} times. Raise [budget] revisions."
+    if calls > terms.max_tool_calls:
+        return (
+            f"The plan would make {calls:,} tool calls in all, and the budget is {terms.max_tool_calls:,}. "
+            "Split the task, or raise [budget] tool_calls."
+        )
+    if len(revision.steps) > limits.STEPS:
+        return (
+            f"With its finished steps, the plan has over {limits.STEPS} steps. Start a new run for the rest."
+        )
+    if limits.size([*record.revisions, revision]) > limits.ALL_PLANS_BYTES:
+        return f"This run's plans come to over {limits.ALL_PLANS_BYTES:,} bytes. Split the task."
+    return None

@@ -1,0 +1,35 @@
+"""Guidance holds the writes until the planner, or failing that an approver, has looked at it."""
+
+from shared.model.record import RecordedGuidance
+
+
+class GuidanceHold:
+    def __init__(self, guidance: list[RecordedGuidance]) -> None:
+        self._guidance = guidance
+        self._seen = 0
+        self._given_up_on = 0
+        self.why_unreviewed = ""
+        # Guidance or a cancel whose sender is still being looked up holds the writes too.
+        self.awaits_lookup = False
+
+    @property
+    def has_unseen(self) -> bool:
+        return any(not entry.withdrawn for entry in self._guidance[self._seen :])
+
+    @property
+    def is_on(self) -> bool:
+        return self.awaits_lookup or self.has_unseen
+
+    @property
+    def needs_planner(self) -> bool:
+        return self.has_unseen and len(self._guidance) > self._given_up_on
+
+    @property
+    def needs_approver(self) -> bool:
+        return self.has_unseen and not self.needs_planner
+
+    def release(self) -> None:
+        self._seen = len(self._guidance)
+
+    def give_up_on_planner(self, why: str) -> None:
+        self._given_up_on, self.why_unreviewed = len(self._guidance), why

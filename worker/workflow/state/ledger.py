@@ -1,0 +1,148 @@
+"""The ledger of writes: each attempt is entered before it is ordered, and its outcome after."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from shared import limits
+from shared.model.contract import Actor, Choice
+from shared.model.plan import Step
+from shared.model.record import Progress, Record, Write
+from worker.workflow.jobs import ToolCall, WriteOrder, WriteResult
+from worker.workflow.state.deadlines import after
+from worker.workflow.state.references import MissingValue
+from worker.workflow.state.steps import Steps
+
+DETAIL_BYTES = 800
+WAS_RESET = "The workflow was reset, so this write may already have run before the reset."
+NEVER_STARTED = "It never started: its worker stalled first."
+
+
+@dataclass
+class Recovery:
+    """What a person may do about a write that did not succeed."""
+
+    choices: list[Choice]
+    retry_at: datetime | None = None
+
+
+def call_of(step: Step, write: Write | None = None) -> ToolCall:
+    return ToolCall(
+        step_id=step.id,
+        tool=step.tool,
+        arguments=step.arguments | (write.copied if write else {}),
+        fingerprint=step.fingerprint or "",
+        retry_for=step.retry_for,
+    )
+
+
+class Ledger:
+    def __init__(self, record: Record, steps: Steps, first_run_id: str) -> None:
+        self._record = record
+        self._steps = steps
+        self._attempts = 0
+        self.first_run_id = first_run_id
+        self._reset_at: datetime | None = None
+        # For a step and its call, the Temporal run in which a person was asked about it.
+        self._asked_after_reset: dict[tuple[str, str], str] = {}
+        self.recovery: dict[str, Recovery] = {}
+        self.retried_by: dict[str, list[Actor]] = {}
+
+    @property
+    def running(self) -> Write | None:
+        writes = self._record.writes
+        return writes[-1] if writes and writes[-1].outcome == "running" else None
+
+    def step_of(self, write: Write) -> Step:
+        return self._record.step(write.revision, write.step_id)
+
+    def order(
+        self, step: Step, approved_by: list[Actor], start_by: datetime, now: datetime
+    ) -> WriteOrder | None:
+        """None if a value that it refers to is missing, which pauses the run."""
+        try:
+            copied = self._steps.copied_values(step)
+        except MissingValue as missing:
+            self._steps.progress[step.id] = Progress(status="failed", output=str(missing), seen_at=now)
+            self.recovery[step.id] = Recovery(["skip", "replan"])
+            return None
+        self._attempts += 1
+        write = Write(
+            attempt=self._attempts,
+            step_id=step.id,
+            revision=len(self._record.revisions),
+            copied=copied,
+            approved_by=self.retried_by.get(step.id, approved_by),
+            started_at=now,
+        )
+        self._record.writes.append(write)
+        self._steps.progress[step.id] = Progress(status="running", started_at=now)
+        run_id = self._asked_after_reset.get((step.id, step.call), self.first_run_id)
+        return WriteOrder(call=call_of(step, write), attempt=write.attempt, start_by=start_by, run_id=run_id)
+
+    def enter(
+        self, write: Write, result: WriteResult, now: datetime, ends_by: datetime | None = None
+    ) -> None:
+        """The outcome of the running write. Until `ends_by`, an unknown one may still be running."""
+        step = self.step_of(write)
+        if result.outcome in ("held", "changed"):
+            self._record.writes.pop()
+        else:
+            self._record.usage.tool_calls += 1
+        match result.outcome:
+            case "held":
+                self._steps.progress[step.id] = Progress()
+            case "changed":
+                self._mark(step, result, now)
+                self.recovery[step.id] = Recovery(["replan", "skip"])
+            case "reset":
+                self._reset_at = self._reset_at or now
+                self._asked_after_reset[step.id, step.call] = result.run_id or ""
+                unknown = WriteResult(attempt=result.attempt, outcome="unknown", output=WAS_RESET)
+                self._close(write, unknown, now)
+                self._mark(step, unknown, now, after(self._reset_at, step.timeout or 0))
+            case _:
+                self._close(write, result, now)
+                self._mark(step, result, now, ends_by)
+
+    def enter_late(self, result: WriteResult, now: datetime) -> str | None:
+        """An outcome that arrived after we gave up on it. Returns the step's id if its progress changed."""
+        write = next(
+            (w for w in self._record.writes if w.attempt == result.attempt and w.outcome == "unknown"), None
+        )
+        if not write or result.outcome == "reset":
+            return None
+        if result.outcome in ("held", "changed"):
+            result = WriteResult(attempt=result.attempt, outcome="failed", output=NEVER_STARTED)
+        self._close(write, result, now)
+        step = self.step_of(write)
+        if not any(s.id == step.id and s.call == step.call for s in self._steps.all):
+            return None
+        if any(later.step_id == step.id and later.attempt > write.attempt for later in self._record.writes):
+            return None
+        status = self._steps.progress[step.id].status
+        # Success always counts, even if a retry is waiting. Failure reopens only what rested on the doubt.
+        if result.outcome == "done" or status == "unknown" or (status, result.outcome) == ("done", "failed"):
+            self._mark(step, result, now)
+            return step.id
+        return None
+
+    def _close(self, write: Write, result: WriteResult, now: datetime) -> None:
+        write.ended_at = now
+        write.outcome = _status(result)
+        write.detail = None if result.outcome == "done" else limits.clip(result.output, DETAIL_BYTES)
+
+    def _mark(self, step: Step, result: WriteResult, now: datetime, ends_by: datetime | None = None) -> None:
+        progress = self._steps.progress[step.id]
+        progress.status, progress.seen_at, progress.tail = _status(result), now, None
+        progress.output = limits.clip(result.output, limits.OUTPUT_BYTES + 100)
+        self._steps.data[step.id] = result.data
+        if progress.status == "unknown":
+            retry_at = ends_by if ends_by and ends_by > now else None
+            self.recovery[step.id] = Recovery(["retry", "done", "skip", "replan"], retry_at)
+        elif progress.status == "failed":
+            self.recovery[step.id] = Recovery(["retry", "skip", "replan"])
+
+
+def _status(result: WriteResult) -> Literal["done", "failed", "unknown"]:
+    return "done" if result.outcome == "done" else "unknown" if result.outcome == "unknown" else "failed"

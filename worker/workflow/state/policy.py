@@ -1,0 +1,75 @@
+"""Who may do what."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from shared.model.contract import ADMINISTRATOR, ANONYMOUS_API, Actor
+from shared.model.plan import REQUESTER, Requirement, Step
+from shared.model.record import Ask
+
+REQUESTER_DECIDES = Requirement(approvers=[REQUESTER])
+
+
+@dataclass(frozen=True)
+class Sender:
+    actor: Actor
+    is_requester: bool
+    groups: Collection[str] = ()
+
+    def is_among(self, names: Iterable[str]) -> bool:
+        return any(
+            name == self.actor.id or name in self.groups or (name == REQUESTER and self.is_requester)
+            for name in names
+        )
+
+    def may_steer(self, approvers: Iterable[str]) -> bool:
+        """Guide, reject, drop, cancel, or approve a plan without writes. Other doors are operators' own."""
+        return self.is_requester or self.actor.door != "slack" or self.is_among(approvers)
+
+    def counts_for(self, ask: Ask) -> list[int]:
+        return [index for index in range(len(ask.needs)) if self._counts(ask, index)]
+
+    def _counts(self, ask: Ask, index: int) -> bool:
+        need = ask.needs[index]
+        if self.actor.id == ANONYMOUS_API.id:
+            return False
+        if self.actor.id == ADMINISTRATOR.id:
+            # Nameless, so it could be the requester, or someone who has already voted: no rule accepts it.
+            return (
+                need.rule is None and need.quorum == 1 and not need.exclude_requester and bool(need.approvers)
+            )
+        return self.is_among(ask.eligible(index)) and not (need.exclude_requester and self.is_requester)
+
+    def why_not(self, ask: Ask) -> str:
+        if self.actor.id == ANONYMOUS_API.id:
+            return "REST needs a token to decide on a write. Set API_TOKEN, and list api:NAME as an approver."
+        if not any(ask.eligible(index) for index in range(len(ask.needs))):
+            return "Nobody can approve this, because no approvers are listed. Fix [approval] in okayed.toml."
+        if self.actor.id == ADMINISTRATOR.id:
+            return f'An approval rule applies, so name the voter with "by". {still_needed(ask)}'
+        if self.is_requester and any(need.exclude_requester for need in ask.needs):
+            return f"You asked for this run, so someone else has to decide. {still_needed(ask)}"
+        return f"You ({self.actor.id}) are not an approver of this. {still_needed(ask)}"
+
+
+def still_needed(ask: Ask) -> str:
+    def names(index: int) -> str:
+        return ", ".join("the requester" if name == REQUESTER else name for name in ask.eligible(index))
+
+    wanted = (f"{count} from {names(index) or 'nobody'}" for index, count in ask.missing.items())
+    return f"Approvals still needed: {'; '.join(wanted)}."
+
+
+def needs_of(steps: Iterable[Step]) -> list[Requirement]:
+    """Each different requirement of these steps' writes. A write that carries none can never be approved."""
+    needs: list[Requirement] = []
+    for step in steps:
+        if step.writes:
+            for need in step.needs or [Requirement(approvers=[])]:
+                if need not in needs:
+                    needs.append(need)
+    return needs
+
+
+def groups_in(names: Iterable[str]) -> list[str]:
+    return sorted({name for name in names if name.startswith("@")})

@@ -1,0 +1,461 @@
+"""The state of one run.
+
+Each public method is an event. It changes what it must and then calls `_settle`, which draws every
+consequence: what is blocked, whom to ask, whether the run is over, and whose turn it is. The workflow
+reads `next_action`, and `Signals` decides which of people's signals become events.
+"""
+
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any
+
+from shared import limits
+from shared.model.contract import Actor, Choice, RunRequest, Status
+from shared.model.plan import Author, Requirement, Revision, RevisionReason, Step, with_dependents
+from shared.model.record import (
+    Ask,
+    AskKind,
+    AskOutcome,
+    Ending,
+    Progress,
+    Record,
+    RecordedGuidance,
+    RecordedVote,
+)
+from worker.workflow.jobs import (
+    Background,
+    PlanJob,
+    ProgressReport,
+    Proposal,
+    StepResult,
+    Terms,
+    WriteOrder,
+    WriteResult,
+)
+from worker.workflow.state.budget import over_budget
+from worker.workflow.state.deadlines import after, next_deadline, pass_deadlines
+from worker.workflow.state.guidance import GuidanceHold
+from worker.workflow.state.ledger import DETAIL_BYTES, Ledger
+from worker.workflow.state.next_action import (
+    NextAction,
+    next_action_of,
+    review_is_due,
+    startable_write,
+    status_of,
+)
+from worker.workflow.state.policy import REQUESTER_DECIDES, needs_of
+from worker.workflow.state.steps import Steps
+
+MAX_REJECTIONS = 3
+KILL_OFFERED_AFTER = 2  # Seconds. A quicker command is over before anyone could click.
+NOTE_BYTES = 4_000
+FINDINGS_BYTES = 30_000
+NO_MODEL = "No model is set, so nothing could check the plan against the guidance."
+
+
+class RunState:
+    def __init__(self, workflow_id: str, first_run_id: str, request: RunRequest, now: datetime) -> None:
+        self.record = Record.new(workflow_id, request, now)
+        self.steps = Steps()
+        self.ledger = Ledger(self.record, self.steps, first_run_id)
+        self.hold = GuidanceHold(self.record.guidance)
+        self.terms = Terms()
+        self.background = Background()
+        self.findings = ""
+        self.dropped: list[str] = []
+        self.next_action = NextAction.PLAN
+        self.version = 1  # Grows with each change.
+        self.urgent_version = 1  # The last change that was more than progress.
+        self.epoch = 0  # Grows whenever a plan or an answer that is being written would be out of date.
+        self.kill_wanted = False
+
+        self._replan: RevisionReason | None = "first"
+        self._approval: Ask | None = None  # Of the current revision.
+        self._approval_used_at = now
+
+    # Planning
+
+    def recall(self, background: Background) -> None:
+        self.background = background
+        self.steps.carry_over(background.finished)
+
+    def start_planning(self, now: datetime) -> PlanJob:
+        # With nothing running, the planner sees the truth. Reads lose nothing by starting again.
+        self.steps.drop_running_reads()
+        self._settle(now, quiet=True)
+        if self._replan:
+            return PlanJob(purpose="plan")
+        return (
+            PlanJob(purpose="review")
+            if review_is_due(self.steps, self.hold)
+            else PlanJob(purpose="fill", fill=self.steps.fillable())
+        )
+
+    def propose(self, job: PlanJob, proposal: Proposal, now: datetime) -> None:
+        self.terms, self.record.looking_at = proposal.terms, None
+        self.record.usage.add(proposal.usage)
+        if proposal.kind == "unreviewed":
+            self.review_failed(NO_MODEL, now)
+            return
+        self.hold.release()
+        self.findings = limits.clip(proposal.notes, FINDINGS_BYTES) or self.findings
+        note = proposal.text and limits.clip(proposal.text, NOTE_BYTES)
+        if proposal.kind == "question":
+            self._want_new_plan(self._replan or "guidance")
+            self._ask("question", [REQUESTER_DECIDES], now, text=note)
+        elif job.purpose == "fill":
+            filled = {step.id: step for step in proposal.steps if step.id in job.fill}
+            self._amend([filled.get(step.id, step) for step in self.steps.all], "filled", now)
+        elif job.purpose == "plan" or (
+            proposal.kind == "plan" and not self.steps.would_write_the_same(proposal.steps)
+        ):
+            done = {step.id: step for step in self.steps.having("done")}
+            steps = [*done.values(), *(step for step in proposal.steps if step.id not in done)]
+            self._revise(steps, list(done), self._replan or "guidance", proposal.author, now, note)
+        self._settle(now)
+
+    def review_failed(self, reason: str, now: datetime) -> None:
+        self.hold.give_up_on_planner(reason)
+        self.record.looking_at = None
+        self._settle(now)
+
+    def _amend(self, steps: list[Step], reason: RevisionReason, now: datetime) -> None:
+        """A new revision that keeps what has become of each step so far."""
+        settled = [step.id for step in steps if self.steps.progress[step.id].status != "pending"]
+        self._revise(steps, settled, reason, self.record.revisions[-1].author, now)
+
+    def _revise(
+        self,
+        steps: list[Step],
+        settled: list[str],
+        reason: RevisionReason,
+        author: Author,
+        now: datetime,
+        note: str | None = None,
+    ) -> None:
+        record = self.record
+        revision = Revision(
+            number=len(record.revisions) + 1,
+            steps=steps,
+            finished=settled,
+            reason=reason,
+            author=author,
+            at=now,
+            note=note,
+        )
+        if problem := over_budget(record, revision, self.terms):
+            self._end(Status.FAILED, now, reason=problem)
+            return
+        ran = [
+            *self.background.attempted,
+            *(self.ledger.step_of(w) for w in record.writes if w.outcome != "failed"),
+        ]
+        calls = {step.call for step in ran}
+        revision.repeats = [
+            step.id for step in revision.remaining if calls and step.writes and step.call in calls
+        ]
+        self._close_ask("replaced", now)
+        record.revisions.append(revision)
+        self.steps.adopt(steps, settled)
+        self.ledger.retried_by.clear()
+        self._replan, self._approval = None, None
+        self.epoch += 1
+        needs = needs_of(revision.remaining)
+        ask = self._ask("plan", needs or [REQUESTER_DECIDES], now)
+        if not needs and (self.terms.auto_approve or not revision.remaining):
+            self._close_ask("auto", now)
+            self._approval = ask
+
+    def _want_new_plan(self, reason: RevisionReason) -> None:
+        self._replan, self._approval = reason, None
+        self.epoch += 1
+
+    # People's decisions. `Signals` has checked who they are, and that the ask is the open one.
+
+    def approve(self, ask: Ask, recorded: RecordedVote, now: datetime) -> None:
+        """A vote for a plan, or for a retry."""
+        ask.votes = [*(earlier for earlier in ask.votes if earlier.by.id != recorded.by.id), recorded]
+        if not ask.missing:
+            self._approval_used_at = recorded.at
+            if ask.step_id:
+                self._close_ask("retry", now)
+                self.steps.progress[ask.step_id] = Progress()
+                self.ledger.retried_by[ask.step_id] = [vote.by for vote in ask.in_favour]
+            else:
+                self._close_ask("approve", now)
+                self._approval = ask
+        self._settle(now)
+
+    def reject(self, ask: Ask, recorded: RecordedVote, now: datetime) -> None:
+        ask.votes.append(recorded)
+        self._close_ask("reject", now)
+        if sum(earlier.outcome == "reject" for earlier in self.record.asks) >= MAX_REJECTIONS:
+            self._end(Status.REJECTED, now, by=recorded.by)
+        else:
+            self._want_new_plan("rejected")
+        self._settle(now)
+
+    def drop(self, ask: Ask, recorded: RecordedVote, ids: Collection[str], now: datetime) -> None:
+        ask.votes.append(recorded)
+        self._close_ask("drop", now)
+        gone = with_dependents(self.steps.all, ids)
+        self.dropped += [limits.clip(step.description, 300) for step in self.steps.all if step.id in gone]
+        self._amend([step for step in self.steps.all if step.id not in gone], "dropped", now)
+        self._settle(now)
+
+    def resolve(self, ask: Ask, recorded: RecordedVote, choice: Choice, now: datetime) -> None:
+        """Any answer to a pause but Retry: one approver is enough."""
+        ask.votes.append(recorded)
+        self._close_ask(choice, now)
+        self._approval_used_at = recorded.at
+        match choice, ask.step_id:
+            case "skip", str(step_id):
+                self.steps.progress[step_id].status = "skipped"
+            case "done", str(step_id):
+                self.steps.progress[step_id] = Progress(status="done", seen_at=now)
+                next(w for w in reversed(self.record.writes) if w.step_id == step_id).vouched_by = recorded.by
+            case "continue", _:
+                self.hold.release()
+            case "replan", _:
+                self._want_new_plan("replanned")
+            case "kill", _:
+                self.kill_wanted = True
+        self._settle(now)
+
+    def guide(self, entry: RecordedGuidance, now: datetime) -> None:
+        self.record.guidance.append(entry)
+        self.epoch += 1
+        if (ask := self.record.open_ask) and ask.kind in ("question", "held"):
+            self._close_ask("answered" if ask.kind == "question" else "replaced", now)
+        self._settle(now)
+
+    def withdraw(self, entry: RecordedGuidance, now: datetime) -> None:
+        entry.withdrawn = True
+        self.epoch += 1
+        if (ask := self.record.open_ask) and ask.kind == "held" and not self.hold.has_unseen:
+            self._close_ask("replaced", now)
+        self._settle(now)
+
+    def cancel(self, by: Actor, now: datetime) -> None:
+        self._end(Status.CANCELLED, now, by=by)
+        self._settle(now)
+
+    def redraw(self, now: datetime, *, quiet: bool = False) -> None:
+        """Something changed outside the state: a signal was judged, or a message deleted."""
+        self._settle(now, quiet=quiet)
+
+    def lose_thread(self, reason: str, now: datetime) -> None:
+        if self.record.thread and not self.record.thread.lost:
+            self.record.thread.lost = reason
+            self._settle(now)
+
+    # Work
+
+    def start_reads(self, now: datetime) -> list[tuple[Step, Progress]]:
+        """Start each read and model step whose turn has come. Its Progress is its ticket to finish."""
+        steps = self.steps.ready_reads() if self.next_action is NextAction.WORK else []
+        for step in steps:
+            self.steps.progress[step.id] = Progress(status="running", started_at=now)
+        tickets = [(step, self.steps.progress[step.id]) for step in steps]
+        self._settle(now, quiet=True)
+        return tickets
+
+    def is_wanted(self, step: Step, ticket: Progress) -> bool:
+        return self.steps.progress.get(step.id) is ticket and ticket.status == "running"
+
+    def finish_read(self, step: Step, ticket: Progress, result: StepResult, now: datetime) -> None:
+        if self.is_wanted(step, ticket):
+            self.record.usage.add(result.usage)
+            ticket.status = "done" if result.ok else "failed"
+            ticket.output, ticket.seen_at, ticket.tail = result.output, now, None
+            self._settle(now, quiet=True)
+
+    def start_write(self, now: datetime) -> WriteOrder | None:
+        step = (
+            startable_write(self.record, self.steps, self.hold)
+            if self.next_action is NextAction.WORK
+            else None
+        )
+        if not (step and self._approval):
+            return None
+        start_by = after(self._approval_used_at, self.terms.expire_after)
+        order = None
+        if now >= start_by:
+            self._end(
+                Status.EXPIRED,
+                now,
+                reason="The approval was left unused for too long, so no more was written.",
+            )
+        else:
+            order = self.ledger.order(step, [vote.by for vote in self._approval.in_favour], start_by, now)
+        self._settle(now, quiet=True)
+        return order
+
+    def is_writing(self, attempt: int) -> bool:
+        return (write := self.ledger.running) is not None and write.attempt == attempt
+
+    def may_write(self, attempt: int) -> bool:
+        """Asked just before the tool is called, to catch whatever arrived since the write was ordered."""
+        return self.is_writing(attempt) and not (self.record.ending or self.hold.is_on)
+
+    def finish_write(self, result: WriteResult, now: datetime, ends_by: datetime | None = None) -> None:
+        if (write := self.ledger.running) and write.attempt == result.attempt:
+            if result.outcome != "held":
+                # Not simply now: that may be long after, if no worker was here to hear of it.
+                ended = after(write.started_at, self.ledger.step_of(write).timeout or 0)
+                self._approval_used_at = min(now, ended)
+            self.ledger.enter(write, result, now, ends_by)
+            self._settle(now, quiet=True)
+            return
+        if step_id := self.ledger.enter_late(result, now):
+            ask = self.record.open_ask
+            if ask and ask.step_id == step_id and result.outcome == "unknown":
+                ask.retry_at = None  # Still unknown, but no longer running.
+            elif ask and ask.step_id == step_id:
+                self._close_ask("reported", now)
+            self.epoch += 1
+        self._settle(now)
+
+    def report(self, report: ProgressReport, now: datetime) -> None:
+        if report.step_id is None and self.next_action is NextAction.PLAN:
+            self.record.looking_at = report.text
+        elif (progress := self.steps.progress.get(report.step_id or "")) and progress.status == "running":
+            progress.tail, progress.seen_at = report.text, now
+        self._settle(now, quiet=True)
+
+    def answer(self, result: StepResult, now: datetime) -> None:
+        self.record.usage.add(result.usage)
+        self.record.final_answer = result.output
+        self._end(Status.COMPLETED, now)
+        self._settle(now)
+
+    def fail(self, reason: str, now: datetime) -> None:
+        self._end(Status.FAILED, now, reason=limits.clip(reason, NOTE_BYTES))
+        self._settle(now)
+
+    # Time
+
+    @property
+    def next_deadline(self) -> datetime | None:
+        ask = self.record.open_ask
+        return next_deadline(ask) if ask else self._kill_offer_at
+
+    def tick(self, now: datetime) -> None:
+        if (ask := self.record.open_ask) and ask.kind != "kill":
+            if now >= ask.expires_at:
+                self._close_ask("expired", now)
+                self._end(Status.EXPIRED, now, reason="Nobody answered in time.")
+            else:
+                pass_deadlines(ask, now)
+        self._settle(now)
+
+    @property
+    def _kill_offer_at(self) -> datetime | None:
+        write = self.ledger.running
+        if self.record.ending and write and not self.kill_wanted and self.ledger.step_of(write).killable:
+            return after(write.started_at, KILL_OFFERED_AFTER)
+        return None
+
+    # Consequences
+
+    def _settle(self, now: datetime, *, quiet: bool = False) -> None:
+        record = self.record
+        before = (len(record.asks), record.open_ask, record.status.is_end)
+        self.steps.mark_blocked()
+        if not record.ending:
+            self._ask_if_stuck(now)
+            self._end_if_hopeless(now)
+        if record.ending:
+            self._wind_down(now)
+        if record.revisions:
+            record.progress = self.steps.progress
+        record.writes_held = (
+            not record.ending and self.hold.has_unseen and bool(self.steps.writes_having("pending"))
+        )
+        wants_plan, is_approved = bool(self._replan), bool(self._approval)
+        self.next_action = next_action_of(
+            record, self.steps, self.hold, wants_plan=wants_plan, is_approved=is_approved
+        )
+        record.status = status_of(record, self.next_action)
+        self.version += 1
+        if not quiet or before != (len(record.asks), record.open_ask, record.status.is_end):
+            self.urgent_version = self.version
+
+    def _ask_if_stuck(self, now: datetime) -> None:
+        if self.record.open_ask or self.ledger.running or not self._approval:
+            return
+        if stuck := self.steps.writes_having("failed", "unknown"):
+            step, recovery = stuck[0], self.ledger.recovery[stuck[0].id]
+            progress = self.steps.progress[step.id]
+            self._ask(
+                "unknown" if progress.status == "unknown" else "failed",
+                needs_of([step]),
+                now,
+                step_id=step.id,
+                text=limits.clip(progress.output or "", DETAIL_BYTES),
+                choices=recovery.choices,
+                retry_at=recovery.retry_at,
+            )
+        elif self.hold.needs_approver and (writes := self.steps.writes_having("pending")):
+            self._ask(
+                "held", needs_of(writes), now, text=self.hold.why_unreviewed, choices=["continue", "replan"]
+            )
+
+    def _end_if_hopeless(self, now: datetime) -> None:
+        record, steps = self.record, self.steps
+        if record.open_ask and record.thread and record.thread.lost:
+            self._end(
+                Status.CANCELLED, now, reason=f"Nobody could see what it was asking. {record.thread.lost}"
+            )
+        elif record.open_ask and len(record.asks) > limits.ASKS:
+            self._end(
+                Status.FAILED, now, reason=f"It needed a person over {limits.ASKS} times. Start a new run."
+            )
+        elif self._approval and not record.open_ask and not steps.having("pending", "running"):
+            failed = steps.having("failed")
+            # A look-up that failed during research is a gap in the answer. A failed check is a failed job.
+            is_a_job = record.request.runbook or any(step.writes for step in steps.all)
+            if failed and (is_a_job or not steps.having("done")):
+                why = limits.clip(steps.progress[failed[0].id].output or "", DETAIL_BYTES)
+                self._end(Status.FAILED, now, reason=f"Step {failed[0].id} ({failed[0].tool}) failed: {why}")
+
+    def _wind_down(self, now: datetime) -> None:
+        write = self.ledger.running
+        if not write:
+            self._close_ask("ended", now)
+        elif (offer_at := self._kill_offer_at) and now >= offer_at and not self.record.open_ask:
+            self._ask(
+                "kill", needs_of([self.ledger.step_of(write)]), now, step_id=write.step_id, choices=["kill"]
+            )
+
+    def _ask(self, kind: AskKind, needs: list[Requirement], now: datetime, **details: Any) -> Ask:
+        self._close_ask("replaced", now)
+        about_writes = kind != "question" and bool(self.steps.writes_having("pending", "failed", "unknown"))
+        lasts = self.terms.expire_after if about_writes else self.terms.expire_reads_after
+        ask = Ask(
+            number=len(self.record.asks) + 1,
+            kind=kind,
+            revision=len(self.record.revisions),
+            needs=needs,
+            opened_at=now,
+            # An ask outlasts the wait for its Retry button.
+            expires_at=after(max(now, details.get("retry_at") or now), lasts),
+            remind_at=None if kind == "kill" else after(now, self.terms.remind_after),
+            **details,
+        )
+        self.record.asks.append(ask)
+        return ask
+
+    def _close_ask(self, outcome: AskOutcome, now: datetime) -> None:
+        if ask := self.record.open_ask:
+            ask.outcome, ask.closed_at = outcome, now
+
+    def _end(
+        self, status: Status, now: datetime, *, by: Actor | None = None, reason: str | None = None
+    ) -> None:
+        if not self.record.ending:
+            self.record.ending = Ending(status=status, at=now, by=by, reason=reason)
+            self.record.looking_at = None
+            self.epoch += 1
+            self._close_ask("ended", now)
+            self.steps.drop_running_reads()

@@ -1,0 +1,264 @@
+"""People's messages: each is checked, waits for a look-up of its sender if it must, and gets a verdict."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+
+from pydantic import ValidationError
+
+from shared import limits
+from shared.model.contract import Cancel, Guidance, Resolution, Signal, SignalName, Verdict, Vote, Withdrawal
+from shared.model.plan import with_dependents
+from shared.model.record import Ask, Notice, RecordedGuidance, RecordedVote, Refusal
+from shared.wire import explain
+from worker.workflow.state.policy import Sender, groups_in, still_needed
+from worker.workflow.state.run import RunState
+from worker.workflow.state.signal_checks import ReceivedSignal, SignalRefused, check_timely, plan_writes
+
+NOTICES_KEPT = 50
+STEERING_HINT = "Your reply did not steer this run. To steer it, click Guide or mention me."
+LOOKUP_FAILED = "Slack could not say which groups you are in, so this did not count. Try again in a moment."
+
+
+class Signals:
+    def __init__(self, state: RunState) -> None:
+        self._state = state
+        self._record = state.record
+        self._notices_made = 0
+        self.waiting: list[ReceivedSignal] = []  # Judged in order, so the first complete decision stands.
+        self.verdicts: dict[str, Verdict | None] = {}
+        self.notices: list[Notice] = []
+
+    def receive(
+        self, signal: SignalName, kind: type[Signal], payload: Sequence[object], now: datetime
+    ) -> None:
+        try:
+            message = kind.model_validate(_body(kind, payload))
+        except ValidationError as error:
+            self.ignore(signal, explain(error), now)
+            return
+        if message.request_id:
+            if message.request_id in self.verdicts:
+                return
+            self.verdicts[message.request_id] = None
+        received = ReceivedSignal(signal, message, min(message.at or now, now), self._record.open_ask)
+        try:
+            check_timely(self._record, received)
+        except SignalRefused as refusal:
+            self._refuse(received, refusal.verdict, now)
+        else:
+            is_decision = isinstance(message, Vote | Resolution)
+            if self.groups_to_look_up(received) or (is_decision and self.waiting):
+                self.waiting.append(received)
+            else:
+                self._judge(received, (), now)
+        self._tell_state(now)
+
+    def ignore(self, signal: str, reason: str, now: datetime) -> None:
+        """A payload that could not be read."""
+        self._keep(Refusal(signal=signal, reason=f"Malformed: {limits.clip(reason, 400)}", at=now))
+
+    def groups_to_look_up(self, received: ReceivedSignal) -> list[str]:
+        """The groups that could change the verdict. Only Slack users are in any."""
+        person, ask = self._person(received, ()), received.ask
+        if not person.actor.id.startswith(("U", "W")) or isinstance(received.message, Withdrawal):
+            return []
+        if ask and self._is_on_writes(received):
+            unmet = set(range(len(ask.needs))) - set(person.counts_for(ask))
+            return groups_in(name for index in unmet for name in ask.eligible(index))
+        return [] if person.may_steer(self._approvers) else groups_in(self._approvers)
+
+    def judge_next(self, groups: Collection[str] | None, now: datetime) -> None:
+        """`groups` is None when the look-up failed."""
+        received = self.waiting.pop(0)
+        if groups is None:
+            self._refuse(received, SignalRefused("forbidden", LOOKUP_FAILED).verdict, now)
+        else:
+            self._judge(received, groups, now)
+        self._tell_state(now)
+
+    def _judge(self, received: ReceivedSignal, groups: Collection[str], now: datetime) -> None:
+        person, message = self._person(received, groups), received.message
+        try:
+            check_timely(self._record, received)
+            if not (
+                self._is_on_writes(received)
+                or isinstance(message, Withdrawal)
+                or person.may_steer(self._approvers)
+            ):
+                raise SignalRefused(
+                    "forbidden", f"Only {self._record.request.by.id}, who asked, or an approver can do that."
+                )
+            match message, received.ask:
+                case Vote() as vote, Ask() as ask:
+                    self._vote(vote, ask, person, received.sent_at, now)
+                case Resolution() as resolution, Ask() as ask:
+                    self._resolve(resolution, ask, person, received.sent_at, now)
+                case Guidance() as guidance, _:
+                    self._guide(guidance, person, received.sent_at, now)
+                case Withdrawal() as withdrawal, _:
+                    self._withdraw(withdrawal, now)
+                case Cancel(), _:
+                    self._state.cancel(person.actor, now)
+        except SignalRefused as refusal:
+            self._refuse(received, refusal.verdict, now)
+        else:
+            still_open = self._record.open_ask if isinstance(message, Vote | Resolution) else None
+            more = still_needed(still_open) if still_open and still_open.in_favour else None
+            self._answer(received, Verdict(accepted=True, reason=more))
+
+    def _vote(self, vote: Vote, ask: Ask, person: Sender, at: datetime, now: datetime) -> None:
+        state, plan = self._state, self._record.revisions[-1]
+        recorded = RecordedVote(
+            by=person.actor, at=at, choice="reject", feedback=(vote.feedback or "").strip() or None
+        )
+        if vote.drop:
+            remaining = {step.id for step in plan.remaining}
+            gone = with_dependents(plan.remaining, vote.drop)
+            if unknown := sorted(gone - remaining):
+                raise SignalRefused(
+                    "invalid", f"Revision {plan.number} has no step {unknown[0]} left to drop."
+                )
+            if gone == remaining:
+                raise SignalRefused("invalid", "That would leave no step. To stop the run, cancel it.")
+            if vote.approved:
+                self._requirements_met(person, ask)
+            state.drop(ask, recorded.model_copy(update={"choice": "drop"}), gone, now)
+            # The voter approved what is left only if that is exactly what they expected to be left.
+            if not (vote.approved and gone == set(vote.drop) and (new := self._record.open_ask)):
+                return
+            ask = new
+            if plan_writes(self._record) and not person.counts_for(ask):
+                return
+        if vote.approved:
+            meets = self._requirements_met(person, ask)
+            self._approve(ask, recorded.model_copy(update={"choice": "approve", "meets": meets}), now)
+        else:
+            state.reject(ask, recorded, now)
+
+    def _resolve(self, resolution: Resolution, ask: Ask, person: Sender, at: datetime, now: datetime) -> None:
+        recorded = RecordedVote(
+            by=person.actor, at=at, choice=resolution.choice, meets=self._requirements_met(person, ask)
+        )
+        if resolution.choice != "retry":
+            self._state.resolve(ask, recorded, resolution.choice, now)
+        elif ask.retry_at:
+            raise SignalRefused(
+                "conflict",
+                f"That write may be running until {ask.retry_at:%H:%M:%S} UTC. Retry is offered then.",
+            )
+        else:
+            self._approve(ask, recorded, now)
+
+    def _approve(self, ask: Ask, recorded: RecordedVote, now: datetime) -> None:
+        counted = {index for vote in ask.in_favour if vote.by.id == recorded.by.id for index in vote.meets}
+        if counted >= set(recorded.meets):
+            raise SignalRefused("conflict", f"Your approval is already counted. {still_needed(ask)}")
+        self._state.approve(ask, recorded, now)
+
+    def _requirements_met(self, person: Sender, ask: Ask) -> list[int]:
+        meets = person.counts_for(ask) if ask.kind != "plan" or plan_writes(self._record) else [0]
+        if not meets:
+            raise SignalRefused("forbidden", person.why_not(ask))
+        return meets
+
+    def _guide(self, guidance: Guidance, person: Sender, at: datetime, now: datetime) -> None:
+        if guidance.plain_reply and not person.is_requester:
+            self._notify(person.actor.id, STEERING_HINT)
+            raise SignalRefused("forbidden", STEERING_HINT)
+        origin, entries = self._record.request.slack, self._record.guidance
+        if guidance.message_ts and guidance.message_ts in (
+            origin and origin.message_ts,
+            *(e.message_ts for e in entries),
+        ):
+            return
+        entry = RecordedGuidance(text=guidance.text, by=person.actor, at=at, message_ts=guidance.message_ts)
+        if (
+            len(entries) >= limits.GUIDANCE_ENTRIES
+            or limits.size([*entries, entry]) > limits.ALL_GUIDANCE_BYTES
+        ):
+            raise SignalRefused(
+                "invalid", "This run holds as much guidance as it can. Cancel it, and start another."
+            )
+        self._state.guide(entry, now)
+
+    def _withdraw(self, withdrawal: Withdrawal, now: datetime) -> None:
+        for entry in self._record.guidance:
+            if entry.message_ts == withdrawal.message_ts and entry.by.id == withdrawal.by.id:
+                self._state.withdraw(entry, now)
+
+    def _refuse(self, received: ReceivedSignal, verdict: Verdict, now: datetime) -> None:
+        self._answer(received, verdict)
+        message, reason = received.message, verdict.reason or ""
+        is_reply = isinstance(message, Guidance | Cancel) and message.plain_reply
+        may_have_counted = isinstance(message, Cancel) and reason == LOOKUP_FAILED
+        if is_reply and not (self._person(received, ()).is_requester or may_have_counted):
+            return  # Colleagues talking is not an attempt at anything.
+        self._keep(Refusal(signal=received.signal, reason=limits.clip(reason, 400), at=now, by=message.by))
+        if message.by.door == "slack":
+            typed = message.feedback if isinstance(message, Vote) else None
+            if isinstance(message, Guidance) and not message.message_ts:
+                typed = message.text[: limits.FEEDBACK_CHARS]
+            ask = self._record.open_ask
+            self._notify(
+                message.by.id, reason, typed, ask.number if ask and verdict.code == "conflict" else None
+            )
+
+    def _notify(
+        self, user: str, text: str, returned_text: str | None = None, link_to_ask: int | None = None
+    ) -> None:
+        if self._record.thread:
+            self._notices_made += 1
+            key = f"notice-{self._notices_made}"
+            notice = Notice(
+                key=key, user=user, text=text, returned_text=returned_text or None, link_to_ask=link_to_ask
+            )
+            self.notices = [*self.notices, notice][-NOTICES_KEPT:]
+
+    def _keep(self, refusal: Refusal) -> None:
+        self._record.refusals.append(refusal)
+        if len(self._record.refusals) > limits.REFUSALS_KEPT:
+            del self._record.refusals[0]
+            self._record.refusals_dropped += 1
+
+    def _answer(self, received: ReceivedSignal, verdict: Verdict) -> None:
+        if received.message.request_id:
+            self.verdicts[received.message.request_id] = verdict
+
+    def _tell_state(self, now: datetime) -> None:
+        self._state.hold.awaits_lookup = any(
+            isinstance(message := received.message, Cancel)
+            or (isinstance(message, Guidance) and not message.plain_reply)
+            for received in self.waiting
+        )
+        self._state.redraw(now, quiet=not self.notices)
+
+    def _person(self, received: ReceivedSignal, groups: Collection[str]) -> Sender:
+        actor = received.message.by
+        return Sender(actor, actor.id == self._record.request.by.id, groups)
+
+    def _is_on_writes(self, received: ReceivedSignal) -> bool:
+        """Whether it is judged by the ask's requirements, rather than by who may steer."""
+        message = received.message
+        return isinstance(message, Resolution) or (
+            isinstance(message, Vote) and message.approved and plan_writes(self._record)
+        )
+
+    @property
+    def _approvers(self) -> set[str]:
+        """Everyone who has been asked about this run, and the default approvers."""
+        asked = (
+            name
+            for ask in self._record.asks
+            for index in range(len(ask.needs))
+            for name in ask.eligible(index)
+        )
+        return {*self._state.terms.approvers, *asked}
+
+
+def _body(kind: type[Signal], payload: Sequence[object]) -> object:
+    if len(payload) > 1:
+        return list(payload)  # No model accepts a list.
+    body = payload[0] if payload else None
+    if kind is Cancel and not isinstance(body, dict):
+        return {}  # Whatever came with it, the sender wants the run stopped.
+    return {"text": body} if kind is Guidance and isinstance(body, str) else body

@@ -1,0 +1,117 @@
+"""The steps of the current plan: which are done, which are blocked, and whose turn has come."""
+
+from collections.abc import Callable, Collection
+
+from pydantic import JsonValue
+
+from shared.model.plan import Step, before
+from shared.model.record import Progress, StepStatus
+from worker.workflow.jobs import StepReport
+from worker.workflow.state.references import copy_value
+
+
+class Steps:
+    def __init__(self) -> None:
+        self.all: list[Step] = []
+        self.progress: dict[str, Progress] = {}
+        self.data: dict[str, JsonValue] = {}
+
+    def carry_over(self, finished: list[StepReport]) -> None:
+        self.all = [report.step for report in finished]
+        self.progress = {report.step.id: report.progress for report in finished}
+        self.data = {report.step.id: report.data for report in finished}
+
+    def adopt(self, steps: list[Step], settled: Collection[str]) -> None:
+        self.all = steps
+        self.progress = {
+            step.id: self.progress[step.id] if step.id in settled else Progress() for step in steps
+        }
+        self.data = {id: data for id, data in self.data.items() if id in settled}
+
+    def having(self, *statuses: StepStatus) -> list[Step]:
+        return [step for step in self.all if self.progress[step.id].status in statuses]
+
+    def writes_having(self, *statuses: StepStatus) -> list[Step]:
+        return [step for step in self.having(*statuses) if step.writes]
+
+    @property
+    def is_writing(self) -> bool:
+        return bool(self.writes_having("running"))
+
+    def is_ready(self, step: Step) -> bool:
+        return all(map(self._is_done, step.after))
+
+    def _is_done(self, step_id: str) -> bool:
+        # A finished step can outlive one that it came after, if that turned out to have failed.
+        return step_id not in self.progress or self.progress[step_id].status == "done"
+
+    def ready_reads(self) -> list[Step]:
+        """Reads and model steps whose turn has come."""
+        return [step for step in self.having("pending") if not step.writes and self.is_ready(step)]
+
+    def ready_write(self) -> Step | None:
+        """Writes go one at a time in the order shown, so only the first unsettled one can be ready."""
+        first = next(iter(self.writes_having("pending", "running", "failed", "unknown")), None)
+        return (
+            first if first and self.progress[first.id].status == "pending" and self.is_ready(first) else None
+        )
+
+    def model_steps_ahead(self, is_free: Callable[[str], bool]) -> list[str]:
+        """The model steps that wait for nothing but each other."""
+        ids: list[str] = []
+        for step in self.having("running", "pending"):
+            is_running = self.progress[step.id].status == "running"
+            is_next = is_running or all(id in ids or self._is_done(id) for id in step.after)
+            if step.effect == "model" and is_next and is_free(step.id):
+                ids.append(step.id)
+        return ids
+
+    def fillable(self) -> list[str]:
+        """The open writes that wait for nothing but each other, so that they are confirmed together."""
+        ids: list[str] = []
+        for step in self.writes_having("pending"):
+            if step.open and all(id in ids or self._is_done(id) for id in step.after):
+                ids.append(step.id)
+        return ids
+
+    def copied_values(self, step: Step) -> dict[str, JsonValue]:
+        return {
+            name: copy_value(reference, self.progress[reference.step].output, self.data.get(reference.step))
+            for name, reference in step.references.items()
+        }
+
+    def drop_running_reads(self) -> None:
+        for step in self.having("running"):
+            if not step.writes:
+                self.progress[step.id] = Progress()
+
+    def mark_blocked(self) -> None:
+        """A failed write blocks nothing yet: a person decides what becomes of it.
+
+        Blocked is for good. Later writes may have run, or a revision been approved without this one.
+        """
+        dead: set[str] = set()
+        for step in self.all:
+            progress = self.progress[step.id]
+            if progress.status == "pending" and not dead.isdisjoint(step.after):
+                progress.status = "blocked"
+            if progress.status in ("blocked", "skipped") or (progress.status == "failed" and not step.writes):
+                dead.add(step.id)
+
+    def would_write_the_same(self, proposed: list[Step]) -> bool:
+        """Whether `proposed` has the writes that remain, in order, behind the same checks and rules."""
+        return _binding(self.having("pending")) == _binding(proposed)
+
+
+def _binding(steps: list[Step]) -> list[object]:
+    calls = {step.id: (step.call, step.retry_for or 0) for step in steps if step.effect != "model"}
+    return [
+        (
+            calls[step.id],
+            step.fingerprint,
+            step.needs,
+            sorted(calls[s.id] for s in before(steps, step) if s.id in calls),
+        )
+        for step in steps
+        if step.writes
+    ]
