@@ -18,6 +18,7 @@ from benchmarks.rig import Refused, Rig
 from benchmarks.system import System, each, timed
 from shared import limits
 from shared.model.contract import SignalName
+from worker.workflow.state import budget
 
 QUICK_REFUSAL_MS = 1000
 PATIENCE_SECONDS = 10
@@ -43,10 +44,10 @@ class Trials:
         return self._refusal(f"{await self._waiting()}/approve", vote)
 
     async def all_guidance(self) -> Awaitable[str]:
-        return await self._guide(limits.ALL_GUIDANCE_BYTES // 39_000, 39_000)
+        return await self._guide(budget.ALL_GUIDANCE_BYTES // 39_000, 39_000)
 
     async def guidance_entries(self) -> Awaitable[str]:
-        return await self._guide(limits.GUIDANCE_ENTRIES, 20)
+        return await self._guide(budget.GUIDANCE_ENTRIES, 20)
 
     async def steps(self) -> Awaitable[str]:
         return self._failure_of(jobs.chain(limits.STEPS + 1))
@@ -55,7 +56,7 @@ class Trials:
         return self._failure_of(_plan_of(limits.PLAN_BYTES + 1))
 
     async def all_plans(self) -> Awaitable[str]:
-        run = await self._start(_plan_of(limits.ALL_PLANS_BYTES * 2 // 5))
+        run = await self._start(_plan_of(budget.ALL_PLANS_BYTES * 2 // 5))
         for revision in (1, 2):
             await self._state(run, lambda state, n=revision: state["revision"] == n and "waitingFor" in state)
             rejection = self.rig.rest(
@@ -69,29 +70,29 @@ class Trials:
         (job := Job()).add("fail")
         run = await self._start(job)
         handle = self.client.get_workflow_handle(run.rpartition("/")[2])
-        for ask in range(1, limits.ASKS + 1):
+        for ask in range(1, budget.ASKS + 1):
             await self._state(run, lambda state, n=ask: state.get("waitingFor", {}).get("number") == n)
             if ask == 1:
                 answer = handle.signal(SignalName.APPROVE_PLAN, {"approved": True, "revision": 1})
             else:
                 answer = handle.signal(SignalName.RESOLVE_STEP, {"pause": ask, "choice": "retry"})
-            if ask < limits.ASKS:
+            if ask < budget.ASKS:
                 await answer
         return self._failure(run, after=answer)
 
     async def signals(self) -> Awaitable[str]:
-        return await self._flood(limits.SIGNALS, "", at_once=16)
+        return await self._flood(budget.SIGNALS, "", at_once=16)
 
     async def history_bytes(self) -> Awaitable[str]:
-        return await self._flood(limits.HISTORY_BYTES // 500_000 - 1, "x" * 500_000, at_once=1)
+        return await self._flood(budget.HISTORY_BYTES // 500_000 - 1, "x" * 500_000, at_once=1)
 
     async def refusals_kept(self) -> Awaitable[str]:
-        run, signal = await self._signalled(limits.REFUSALS_KEPT, "", at_once=16)
+        run, signal = await self._signalled(budget.REFUSALS_KEPT, "", at_once=16)
 
         async def one_more() -> str:
             await signal()
             kept = len((await self.rig.rest(self.system, run))["ignored"])
-            return _seen(kept == limits.REFUSALS_KEPT, f"The newest {kept} are kept.")
+            return _seen(kept == budget.REFUSALS_KEPT, f"The newest {kept} are kept.")
 
         return one_more()
 
@@ -106,7 +107,7 @@ class Trials:
 
     async def recorded_output(self) -> Awaitable[str]:
         job = Job()
-        for _ in range(limits.RECORDED_OUTPUT_BYTES // 20_000 + 1):
+        for _ in range(budget.RECORDED_OUTPUT_BYTES // 20_000 + 1):
             job.add("report", chained=False, lines=500)
         return self._cut(await self.system.ask(job), lambda state: str(state["results"]))
 

@@ -28,10 +28,10 @@ def health_routes(checks: Mapping[str, Check]) -> list[web.RouteDef]:
     return [web.get("/readyz", readyz), web.get("/metrics", _metrics)]
 
 
-def serve_health(host: str, port: int, checks: Mapping[str, Check]) -> AbstractAsyncContextManager[None]:
+def serve_health(host: str, port: int, checks: Mapping[str, Check]) -> AbstractAsyncContextManager[object]:
     app = web.Application()
     app.add_routes([web.get("/healthz", _ok), *health_routes(checks)])
-    return serving(app, host, port, what="health checks", fix="Give each process its own METRICS_PORT.")
+    return serving(app, host, port, what="Health checks", fix="Give each process its own METRICS_PORT.")
 
 
 async def _passes(check: Check) -> bool:

@@ -1,4 +1,4 @@
-"""Size limits. Together they keep a run's whole record inside Temporal's 2 MiB payload limit."""
+"""The largest value of each kind, and cutting text to fit."""
 
 from collections.abc import Mapping
 
@@ -9,17 +9,8 @@ FEEDBACK_CHARS = 3_000  # The most that a Slack form's field holds.
 CONTEXT_BYTES = 100_000
 STEPS = 100
 PLAN_BYTES = 250_000
-ALL_PLANS_BYTES = 500_000
-ALL_GUIDANCE_BYTES = 200_000
 OUTPUT_BYTES = 64_000  # One step's output, as later steps get it.
-RECORDED_OUTPUT_BYTES = 200_000  # All outputs together, as the record keeps them.
 ANSWER_BYTES = 400_000
-GUIDANCE_ENTRIES = 500
-ASKS = 200
-REFUSALS_KEPT = 200
-HISTORY_EVENTS = 30_000  # Temporal ends a run at 51,200 events, 10,000 signals or 50 MB.
-HISTORY_BYTES = 40_000_000
-SIGNALS = 9_000
 
 
 def size(value: object) -> int:

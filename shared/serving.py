@@ -1,26 +1,39 @@
-"""Serving a small aiohttp app for the length of a block."""
+"""Serving an aiohttp app for the length of a block."""
 
+import asyncio
 import os
+import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 from aiohttp import web
 
 from shared.errors import UserError
 
-DRAIN_SECONDS = 3
-
 
 @asynccontextmanager
-async def serving(app: web.Application, host: str, port: int, *, what: str, fix: str) -> AsyncIterator[None]:
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=DRAIN_SECONDS)
+async def serving(
+    app: web.Application,
+    host: str,
+    port: int,
+    *,
+    what: str,
+    fix: str,
+    drain: float = 3,
+    handler: type[web.RequestHandler] = web.RequestHandler,
+) -> AsyncIterator[tuple[str, int]]:
+    """Gives the host and port that it listens on. At the end, requests get `drain` seconds to finish."""
+    loop, runner = asyncio.get_running_loop(), web.AppRunner(app, shutdown_timeout=drain)
     await runner.setup()
-    try:
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(runner.cleanup)
+        assert runner.server
+        connection = partial(handler, runner.server, loop=loop)
         try:
-            await web.TCPSite(runner, host, port).start()
+            listener = await loop.create_server(connection, host, port, backlog=1024)
         except OSError as error:
-            why = os.strerror(error.errno or 0)
-            raise UserError(f"Cannot serve {what} on {host}:{port} ({why}). {fix}") from None
-        yield
-    finally:
-        await runner.cleanup()
+            why = error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
+            raise UserError(f"{what} cannot listen on {host}:{port} ({why}). {fix}") from None
+        stack.callback(listener.close)
+        yield listener.sockets[0].getsockname()[:2]

@@ -7,7 +7,7 @@ from slack_sdk.errors import SlackApiError
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from shared.slack.client import error_code
+from shared.slack.client import error_code, is_rate_limit, retry_after
 from shared.slack.directory import Directory
 from worker.activity import heartbeating
 from worker.workflow.jobs import DEFAULT_APPROVERS, Job, MembershipJob
@@ -42,7 +42,5 @@ class Membership:
                 async with asyncio.timeout(LOOKUP_SECONDS):
                     return [name for name in await self._directory.groups_of(user, waited) if name in groups]
         except SlackApiError as error:
-            wait = error.response.headers.get("Retry-After")
-            raise ApplicationError(
-                error_code(error), next_retry_delay=wait and timedelta(seconds=int(wait))
-            ) from None
+            wait = timedelta(seconds=retry_after(error)) if is_rate_limit(error) else None
+            raise ApplicationError(error_code(error), next_retry_delay=wait) from None

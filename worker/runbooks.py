@@ -8,7 +8,7 @@ from pydantic import JsonValue
 from shared import limits
 from shared.errors import UserError
 from shared.model.contract import RunbookCall
-from shared.model.plan import MODEL_TOOLS, Reference, Step
+from shared.model.plan import MODEL_TOOLS, Reference, UnboundStep
 from worker.config import Config
 from worker.config.fields import suggest
 from worker.config.placeholders import fill, fill_text, text_of
@@ -22,7 +22,7 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True} | dict.fromkeys(
 )
 
 
-def expand(config: Config, call: RunbookCall, toolbox: Toolbox) -> list[Step]:
+def expand(config: Config, call: RunbookCall, toolbox: Toolbox) -> list[UnboundStep]:
     """The runbook's steps, for `toolbox.bind`. The same call always gives the same ids."""
     name = config.runbook_named(call.name)
     if name is None:
@@ -34,13 +34,14 @@ def expand(config: Config, call: RunbookCall, toolbox: Toolbox) -> list[Step]:
         )
     runbook = toolbox.runbooks[name]
     values = _values(name, runbook, call.arguments)
-    steps: list[Step] = []
+    steps: list[UnboundStep] = []
+    writing: set[str] = set()
     stands_for: dict[str, list[str]] = {}
     for step_id, template in zip(runbook.ids, runbook.steps, strict=True):
         tool = None if template.tool in MODEL_TOOLS else toolbox.find(template.tool)
         writes = bool(tool and tool.writes)
         if template.after is None:
-            after = [step.id for step in steps if not tool or step.writes != writes]
+            after = [step.id for step in steps if not tool or (step.id in writing) != writes]
         else:
             after = [one for other in template.after for one in stands_for[other]]
         copies = _copies(step_id, template, values)
@@ -48,11 +49,10 @@ def expand(config: Config, call: RunbookCall, toolbox: Toolbox) -> list[Step]:
             raise UserError(f"That makes more than {limits.STEPS} steps. Run {name} with fewer values.")
         summary = tool.description.strip().partition("\n")[0][:200] if tool else ""
         steps += [
-            Step(
+            UnboundStep(
                 id=copy_id,
                 description=fill_text(template.description or "", known) or summary or template.tool,
                 tool=template.tool,
-                effect="write" if writes else "read" if tool else "model",
                 after=after,
                 arguments={key: fill(value, known) for key, value in template.arguments.items()},
                 references={
@@ -63,6 +63,7 @@ def expand(config: Config, call: RunbookCall, toolbox: Toolbox) -> list[Step]:
             )
             for copy_id, known in copies.items()
         ]
+        writing.update(copies if writes else ())
         # What comes after a step that ran for no items still comes after what that step waited for.
         stands_for[step_id] = list(copies) or after
     if not steps:

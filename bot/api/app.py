@@ -20,7 +20,8 @@ from bot.api.reading import BODY_BYTES, read_body, read_query
 from shared.errors import UserError
 from shared.health import Check, health_routes
 from shared.model.contract import Actor, SlackOrigin
-from shared.temporal.runs import RunNotFound, Runs
+from shared.temporal.errors import RunNotFound
+from shared.temporal.runs import Runs
 from shared.wire import encode
 
 REQUEST_ID = "x-request-id"

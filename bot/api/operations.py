@@ -25,7 +25,8 @@ from shared.model.contract import (
     Vote,
 )
 from shared.model.views import State
-from shared.temporal.runs import RunNotFound, Runs, new_id
+from shared.temporal.errors import RunNotFound
+from shared.temporal.runs import Runs, new_id
 from shared.wire import Wire
 
 _REFUSALS = {"forbidden": 403, "conflict": 409, "invalid": 400}

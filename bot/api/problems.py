@@ -7,7 +7,7 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from shared.errors import UserError
-from shared.temporal.runs import NoWorker, RunEnded, RunNotFound, TemporalDown
+from shared.temporal.errors import NoWorker, RunEnded, RunNotFound, TemporalDown
 from shared.wire import Wire, explain
 
 CODES = {

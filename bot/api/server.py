@@ -1,8 +1,5 @@
 """Listening on the REST port."""
 
-import asyncio
-import os
-import socket
 import uuid
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -17,6 +14,7 @@ from bot.api.problems import Problem
 from shared.errors import UserError
 from shared.health import Check
 from shared.model.contract import SlackOrigin
+from shared.serving import serving
 from shared.settings import Settings
 from shared.slack.directory import Directory
 from shared.slack.origin import origin_in
@@ -33,18 +31,18 @@ async def running_api(
 ) -> AsyncIterator[str]:
     """Serve REST for the length of the block, and give its address. `checks` decide /readyz."""
     app = build_app(Authenticator(settings), runs, partial(_slack_origin, directory), checks)
-    runner = web.AppRunner(app, shutdown_timeout=DRAIN_SECONDS)
-    await runner.setup()
-    try:
-        listener = await _listen(settings, runner)
-        try:
-            host, port = listener.sockets[0].getsockname()[:2]
-            host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-            yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        finally:
-            listener.close()
-    finally:
-        await runner.cleanup()
+    fix = "Stop what is using that port, or set HTTP_PORT or HTTP_HOST to another."
+    async with serving(
+        app,
+        settings.http_host,
+        settings.http_port,
+        what="REST",
+        fix=fix,
+        drain=DRAIN_SECONDS,
+        handler=_Connection,
+    ) as (host, port):
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 async def _slack_origin(directory: Directory | None, channel: str) -> SlackOrigin:
@@ -54,20 +52,6 @@ async def _slack_origin(directory: Directory | None, channel: str) -> SlackOrigi
             "Set it for `okayed api` and the worker, or leave `channel` out."
         )
     return await origin_in(directory, channel)
-
-
-async def _listen(settings: Settings, runner: web.AppRunner) -> asyncio.Server:
-    loop = asyncio.get_running_loop()
-    assert runner.server
-    connection = partial(_Connection, runner.server, loop=loop)
-    try:
-        return await loop.create_server(connection, settings.http_host, settings.http_port)
-    except OSError as error:
-        why = error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
-        raise UserError(
-            f"REST cannot listen on {settings.http_host}:{settings.http_port} ({why}). "
-            "Stop what is using that port, or set HTTP_PORT or HTTP_HOST to another."
-        ) from None
 
 
 class _Connection(web.RequestHandler):

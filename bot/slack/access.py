@@ -1,12 +1,10 @@
 """Who may use the bot, where it can hold a thread, and which conversations a person is in."""
 
-from slack_sdk.errors import SlackApiError
-
 from bot.slack.context import Payload, SlackContext
-from bot.slack.interaction import SLACK_FAILURES, Interaction, SlackDown
+from bot.slack.interaction import Interaction, SlackDown
 from shared.errors import UserError
 from shared.model.contract import Actor
-from shared.slack.client import error_code
+from shared.slack.client import SLACK_FAILURES, error_code
 from shared.slack.directory import Workspace
 
 SLACKBOT = "USLACKBOT"
@@ -32,7 +30,7 @@ async def actor(interaction: Interaction) -> Actor:
     try:
         user = await interaction.context.directory.user(interaction.user)
     except SLACK_FAILURES as error:
-        if not (isinstance(error, SlackApiError) and error_code(error) == "user_not_found"):
+        if error_code(error) != "user_not_found":
             raise SlackDown("who you are") from error
         user = {}
     return Actor(
@@ -62,7 +60,7 @@ async def conversation(context: SlackContext, channel: str) -> Payload:
         if problem_with(info) or _must_join(info):  # It may have been put right since it was cached.
             info = await context.directory.channel(channel, max_age=0)
     except SLACK_FAILURES as error:
-        if isinstance(error, SlackApiError) and error_code(error) == "channel_not_found":
+        if error_code(error) == "channel_not_found":
             raise UserError(_out_of_reach(channel)) from error
         raise SlackDown("about this conversation") from error
     if problem := problem_with(info):

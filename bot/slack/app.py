@@ -10,13 +10,12 @@ from slack_bolt.authorization import AuthorizeResult
 from slack_sdk.web.async_client import AsyncWebClient
 
 from bot.slack.context import SlackContext
-from bot.slack.interaction import SLACK_FAILURES
 from bot.slack.listeners.router import Router
 from bot.slack.stale_cards import Sweeper
 from bot.slack.transport import DRAIN_SECONDS, Socket, cannot_connect, serving_http
 from shared.errors import UserError
 from shared.settings import Settings
-from shared.slack.client import slack_session
+from shared.slack.client import SLACK_FAILURES, slack_session
 from shared.slack.directory import Directory
 from shared.temporal.runs import Runs
 

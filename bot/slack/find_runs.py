@@ -1,15 +1,17 @@
-"""Which runs a thread holds, and what has been said in it."""
+"""Which runs a thread holds."""
 
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
-from bot.slack.context import Payload, SlackContext
-from bot.slack.interaction import SLACK_FAILURES, SlackDown
+from bot.slack.context import SlackContext
+from bot.slack.interaction import SlackDown
 from bot.slack.parsing.message import UserMessage
 from shared.model.views import Summary
-from shared.slack.buttons import MESSAGE_EVENT
-from shared.temporal.runs import RunNotFound, new_id
+from shared.slack.client import SLACK_FAILURES
+from shared.slack.messages import label_of, read_messages
+from shared.temporal.errors import RunNotFound
+from shared.temporal.runs import new_id
 
 RUNS_PER_THREAD = 50
 # Pauses before asking the index again: where a run is expected, and where one may just have been started.
@@ -20,15 +22,6 @@ JUST_IN_CASE = (0.2,)
 def id_of_message(channel: str, ts: str) -> str:
     """The id of the run that this message starts, if it starts one."""
     return new_id(f"slack message {channel} {ts}")
-
-
-async def replies(
-    context: SlackContext, channel: str, thread_ts: str, *, since: str | None = None
-) -> list[Payload]:
-    pages = await context.slack.conversations_replies(
-        channel=channel, ts=thread_ts, oldest=since, inclusive=True, include_all_metadata=True, limit=500
-    )
-    return [message async for page in pages for message in page["messages"]]
 
 
 async def runs_in(
@@ -67,16 +60,12 @@ def in_own_thread(said: UserMessage, runs: Sequence[Summary]) -> bool:
 async def run_that_opened(context: SlackContext, channel: str, thread_ts: str) -> list[Summary]:
     """By its first message. The index lacks the thread if the worker died just after posting that."""
     try:
-        page = await context.slack.conversations_replies(
-            channel=channel, ts=thread_ts, limit=1, include_all_metadata=True
-        )
+        (root,) = await read_messages(context.slack, channel, thread_ts, most=1)
     except SLACK_FAILURES as error:
         raise SlackDown("which run this thread is about") from error
-    root = page["messages"][0]
-    metadata = root.get("metadata") or {}
-    if root.get("bot_id") == context.workspace.bot_id and metadata.get("event_type") == MESSAGE_EVENT:
+    if run := label_of(root, context.workspace).get("run"):
         with suppress(RunNotFound):
-            return [await context.runs.summary(metadata["event_payload"]["run"])]
+            return [await context.runs.summary(run)]
     return []
 
 

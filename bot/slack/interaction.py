@@ -7,19 +7,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import structlog
-from aiohttp import ClientError
 from pydantic import ValidationError
-from slack_sdk.errors import SlackApiError
 from slack_sdk.webhook.async_client import AsyncWebhookClient
 
 from bot.slack.context import SlackContext
 from shared.errors import UserError
 from shared.slack import blocks
-from shared.slack.client import Block, escape
+from shared.slack.client import SLACK_FAILURES, Block, escape
 from shared.slack.decoding import message_text
 from shared.wire import explain
 
-SLACK_FAILURES = (SlackApiError, ClientError, TimeoutError)
 PREVIEW_CHARS = 300
 # Leaves room for the reason, so that the longest text fits the five uses of a response URL.
 RETURNED_WEIGHT = 8_400

@@ -10,13 +10,14 @@ from slack_sdk.errors import SlackApiError
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from bot.slack.context import Payload, SlackContext
-from bot.slack.find_runs import replies
+from bot.slack.context import SlackContext
 from shared.model.views import Summary
 from shared.slack import blocks
-from shared.slack.buttons import MESSAGE_EVENT, Action
-from shared.slack.client import Block, error_code, may_pass
-from shared.temporal.runs import CALL_TIMEOUT, STOPPED_FROM_OUTSIDE, TemporalDown
+from shared.slack.buttons import Action, without_buttons
+from shared.slack.client import error_code, may_pass
+from shared.slack.messages import label_of, read_messages
+from shared.temporal.errors import TemporalDown
+from shared.temporal.runs import CALL_TIMEOUT, STOPPED_FROM_OUTSIDE
 
 SWEEP_SECONDS = 15
 FIRST_SWEEP = timedelta(days=1)  # For the time when no bot ran. An older card goes dead at its first click.
@@ -31,32 +32,14 @@ ENDED = "This run has ended."
 log = structlog.get_logger(__name__)
 
 
-def without_buttons(content: list[Block], is_dead: Callable[[str], bool]) -> list[Block]:
-    def dead(element: Payload) -> bool:
-        return element.get("type") == "button" and "url" not in element and is_dead(element["action_id"])
-
-    kept = []
-    for block in content:
-        if block["type"] == "actions":
-            if live := [element for element in block["elements"] if not dead(element)]:
-                kept.append(block | {"elements": live})
-        else:
-            kept.append({key: part for key, part in block.items() if key != "accessory" or not dead(part)})
-    return kept
-
-
 async def take_off(
     context: SlackContext, channel: str, thread_ts: str, run: str, is_dead: Callable[[str], bool], note: str
 ) -> None:
     """Cards are read afresh: the copy that came with a click may be older than the run's last edit."""
-    for message in await replies(context, channel, thread_ts):
-        metadata, content = message.get("metadata") or {}, message.get("blocks") or []
-        if (
-            message.get("bot_id") == context.workspace.bot_id
-            and metadata.get("event_type") == MESSAGE_EVENT
-            and metadata.get("event_payload", {}).get("run") == run
-            and (kept := without_buttons(content, is_dead)) != content
-        ):
+    for message in await read_messages(context.slack, channel, thread_ts):
+        content = message.get("blocks") or []
+        is_the_runs = label_of(message, context.workspace).get("run") == run
+        if is_the_runs and (kept := without_buttons(content, is_dead)) != content:
             await context.slack.chat_update(
                 channel=channel,
                 ts=message["ts"],

@@ -8,7 +8,7 @@ from bot.slack.interaction import Interaction
 from shared import limits
 from shared.errors import UserError
 from shared.model.contract import RunbookCall, RunRequest, Signal, SlackOrigin, Status
-from shared.temporal.runs import NoWorker, RunNotFound, TemporalDown
+from shared.temporal.errors import NoWorker, RunNotFound, TemporalDown
 
 
 async def start(

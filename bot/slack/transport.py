@@ -7,16 +7,14 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 
 import structlog
 from aiohttp import ClientError, ClientSession, ClientWebSocketResponse, ClientWSTimeout, WSMsgType
-from slack_bolt.adapter.socket_mode.async_internals import run_async_bolt_app
-from slack_bolt.async_app import AsyncApp
+from slack_bolt.async_app import AsyncApp, AsyncBoltRequest
 from slack_sdk.errors import SlackApiError
 from slack_sdk.socket_mode.request import SocketModeRequest
 
 from bot.slack.context import SlackContext, Tasks
-from bot.slack.interaction import SLACK_FAILURES
 from shared.errors import UserError
 from shared.serving import serving
-from shared.slack.client import TIMEOUT_SECONDS, error_code, may_pass
+from shared.slack.client import SLACK_FAILURES, TIMEOUT_SECONDS, error_code, may_pass
 
 HEARTBEAT_SECONDS = 4  # A ping goes after this much silence, and the pong has half as long again.
 HANDOVER_SECONDS = 10  # How long a socket that Slack is replacing stays open for its last requests.
@@ -27,7 +25,7 @@ log = structlog.get_logger(__name__)
 
 
 def cannot_connect(setting: str, error: Exception) -> UserError:
-    code = error_code(error) if isinstance(error, SlackApiError) else type(error).__name__
+    code = error_code(error)
     if isinstance(error, SlackApiError) and not may_pass(error):
         return UserError(
             f"Slack refused {setting} ({code}). Copy it again from the Slack app's settings, "
@@ -106,13 +104,16 @@ class Socket:
             spent.set()
 
     async def _answer(self, socket: ClientWebSocketResponse, request: SocketModeRequest) -> None:
-        response = await run_async_bolt_app(self._app, request)
+        headers = {"x-slack-retry-num": str(request.retry_attempt or 0)}  # As it comes over HTTP.
+        response = await self._app.async_dispatch(
+            AsyncBoltRequest(mode="socket_mode", body=request.payload, headers={**headers})
+        )
         if response.status == 200:
             payload = {"payload": json.loads(response.body)} if response.body else {}
             with suppress(ClientError, ConnectionError):  # The socket has gone, and Slack knows.
                 await socket.send_json({"envelope_id": request.envelope_id, **payload})
 
 
-def serving_http(app: AsyncApp, host: str, port: int) -> AbstractAsyncContextManager[None]:
+def serving_http(app: AsyncApp, host: str, port: int) -> AbstractAsyncContextManager[object]:
     fix = "Change SLACK_HTTP_HOST or SLACK_HTTP_PORT."
-    return serving(app.web_app("/slack/events"), host, port, what="Slack's requests", fix=fix)
+    return serving(app.web_app("/slack/events"), host, port, what="The bot", fix=fix)

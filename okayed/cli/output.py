@@ -35,7 +35,7 @@ def print_json(value: object) -> None:
 
 def report(error: UserError, *, as_json: bool) -> Exit:
     from shared.temporal.connection import Unreachable
-    from shared.temporal.runs import NoWorker, RunEnded, RunNotFound, TemporalDown
+    from shared.temporal.errors import NoWorker, RunEnded, RunNotFound, TemporalDown
 
     code = Exit.ERROR
     if isinstance(error, RunNotFound):

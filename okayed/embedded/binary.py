@@ -1,7 +1,6 @@
 """Finding or fetching the `temporal` program."""
 
 import asyncio
-import os
 import shutil
 import sys
 from pathlib import Path
@@ -28,8 +27,7 @@ async def temporal_binary() -> Path:
 
 
 def _program_in(prefix: Path) -> Path | None:
-    folders = os.pathsep.join(str(prefix / folder) for folder in ("bin", "Library/bin"))
-    found = shutil.which("temporal", path=folders)
+    found = shutil.which("temporal", path=prefix / "bin")
     return Path(found) if found else None
 
 

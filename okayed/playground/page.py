@@ -8,22 +8,20 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel, ValidationError
 from rich.emoji import Emoji
 
+from okayed.playground.backend import Backend
 from okayed.playground.errors import NotAcknowledged, NotPossible
 from okayed.playground.person import Person
 from okayed.playground.sample import BOT, INCIDENTS, REQUESTER
 from okayed.playground.seen import Message, View
 from okayed.playground.text import Json
 from shared.wire import explain
-
-if TYPE_CHECKING:
-    from okayed.playground.server import Playground
 
 STATIC = Path(__file__).with_name("static")
 POLL_SECONDS = 20
@@ -51,7 +49,7 @@ class PageRequest(BaseModel, extra="forbid"):
 
 
 class Page:
-    def __init__(self, slack: "Playground") -> None:
+    def __init__(self, slack: Backend) -> None:
         self._slack, self._workspace = slack, slack.workspace
 
     def add_to(self, app: web.Application) -> None:
@@ -87,7 +85,7 @@ class Page:
                 ask = PageRequest.model_validate_json(await request.read())
                 if ask.user not in self._workspace.users or ask.channel not in self._workspace.channels:
                     return _refuse(404, "The playground has no such person or channel.")
-                return web.json_response(await action(self._slack.person(ask.user), ask))
+                return web.json_response(await action(Person(self._slack, ask.user), ask))
             except ValidationError as error:
                 return _refuse(400, explain(error))
             except NotPossible as error:

@@ -1,24 +1,22 @@
 """What one person can do and see. The web page and the tests both act through this."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from okayed.playground.api.arguments import Arguments
 from okayed.playground.api.views import fill
+from okayed.playground.backend import Backend
 from okayed.playground.errors import ApiError, NotAcknowledged, NotPossible
 from okayed.playground.sample import APP, BOT, INCIDENTS, TEAM, Channel, dm_with_bot
 from okayed.playground.seen import Message, View
 from okayed.playground.text import Json
 from okayed.playground.workspace import new_id
 
-if TYPE_CHECKING:
-    from okayed.playground.server import Playground
-
 TYPED_CHARACTERS = 40_000
 
 
 class Person:
-    def __init__(self, slack: "Playground", user: str) -> None:
+    def __init__(self, slack: Backend, user: str) -> None:
         self.id = user
         self.dm = dm_with_bot(user)
         self._slack, self._workspace, self._user = slack, slack.workspace, slack.workspace.users[user]

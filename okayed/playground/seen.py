@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from okayed.playground.api.blocks import controls
+from okayed.playground.blocks import controls
 from okayed.playground.errors import NotPossible
 from okayed.playground.text import Json, Names, live_elements, mentioned, plain
 

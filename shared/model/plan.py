@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from enum import StrEnum
 from typing import Literal
 
 from pydantic import Field, JsonValue
@@ -12,9 +13,25 @@ from shared.wire import Wire
 MODEL_TOOLS = ("search", "summarize", "draft")
 REQUESTER = "requester"
 
-Effect = Literal["model", "read", "write"]
 Author = Literal["model", "offline", "runbook"]
 RevisionReason = Literal["first", "rejected", "dropped", "filled", "guidance", "replanned"]
+
+
+class Effect(StrEnum):
+    """The kind of a step."""
+
+    MODEL = "model"
+    READ = "read"
+    WRITE = "write"
+
+    @property
+    def calls_tool(self) -> bool:
+        return self in (Effect.READ, Effect.WRITE)
+
+    @property
+    def is_repeatable(self) -> bool:
+        """It changes nothing, so it may run beside other steps, be cut short and start again."""
+        return self in (Effect.MODEL, Effect.READ)
 
 
 class Requirement(Wire):
@@ -37,26 +54,17 @@ class Reference(Wire):
     suffix: str = ""
 
 
-class Step(Wire):
-    """A step. Each argument is in exactly one of `arguments` (literals), `references` and `open`."""
+class UnboundStep(Wire):
+    """A step as a planner gives it. Each argument is in one of `arguments`, `references` and `open`."""
 
     id: str
     description: str
     tool: str
-    effect: Effect
     after: list[str] = Field(default_factory=list)  # Only steps listed earlier, and every step referred to.
     arguments: dict[str, JsonValue] = Field(default_factory=dict)
     references: dict[str, Reference] = Field(default_factory=dict)
     open: dict[str, str] = Field(default_factory=dict)  # What is to be written there later.
     retry_for: float | None = None
-    timeout: float | None = None  # The tool's time limit.
-    killable: bool = False  # A command, which can be killed; a server's tool cannot.
-    fingerprint: str | None = None  # Of the tool's definition when the plan was made.
-    needs: list[Requirement] = Field(default_factory=list)  # At least one on a write.
-
-    @property
-    def writes(self) -> bool:
-        return self.effect == "write"
 
     @property
     def call(self) -> str:
@@ -64,6 +72,20 @@ class Step(Wire):
         return json.dumps(
             self.model_dump(include={"tool", "arguments", "references", "open"}), sort_keys=True
         )
+
+
+class Step(UnboundStep):
+    """A step that has been checked, with what only the configuration may say about it."""
+
+    effect: Effect
+    timeout: float | None = None  # The tool's time limit.
+    killable: bool = False  # A command, which can be killed; a server's tool cannot.
+    fingerprint: str | None = None  # Of the tool's definition when the plan was made.
+    needs: list[Requirement] = Field(default_factory=list)  # At least one on a write.
+
+    @property
+    def writes(self) -> bool:
+        return self.effect is Effect.WRITE
 
 
 class Revision(Wire):

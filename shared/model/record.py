@@ -31,9 +31,17 @@ class Usage(Wire):
 class Progress(Wire):
     status: StepStatus = "pending"
     output: str | None = None  # Or why it failed.
+    data: JsonValue = None  # A write's structured result, which references point into.
     started_at: datetime | None = None
     seen_at: datetime | None = None  # When a long command last reported, or when the step ended.
     tail: str | None = None  # A running command's last lines.
+
+
+def without_results(progress: dict[str, Progress]) -> dict[str, Progress]:
+    return {
+        id: step.model_copy(update={"output": None if step.status == "done" else step.output, "data": None})
+        for id, step in progress.items()
+    }
 
 
 class RecordedVote(Wire):
@@ -76,6 +84,13 @@ class Ask(Wire):
     def in_favour(self) -> list[RecordedVote]:
         """The votes that count towards a quorum."""
         return [vote for vote in self.votes if vote.choice in ("approve", "retry")]
+
+    @property
+    def deciders(self) -> list[str]:
+        """Those whose votes made its outcome."""
+        return [
+            v.by.id for v in (self.in_favour if self.outcome in ("approve", "retry") else self.votes[-1:])
+        ]
 
     @property
     def missing(self) -> dict[int, int]:
@@ -183,6 +198,10 @@ class Record(Wire):
     @property
     def open_ask(self) -> Ask | None:
         return self.asks[-1] if self.asks and self.asks[-1].outcome is None else None
+
+    @property
+    def running_write(self) -> Write | None:
+        return self.writes[-1] if self.writes and self.writes[-1].outcome == "running" else None
 
     def step(self, revision: int, step_id: str) -> Step:
         return next(step for step in self.revisions[revision - 1].steps if step.id == step_id)

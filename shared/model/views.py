@@ -5,9 +5,9 @@ from typing import Self
 
 from pydantic import Field, JsonValue
 
-from shared.model.contract import Actor, Status
-from shared.model.plan import REQUESTER, Step
-from shared.model.record import Ask, Progress, Record, Refusal, Usage, Write
+from shared.model.contract import Actor, RunRequest, Status
+from shared.model.plan import Step
+from shared.model.record import Ask, Progress, Record, Refusal, Usage, Write, without_results
 from shared.wire import Wire
 
 TITLE_CHARS = 120
@@ -80,10 +80,7 @@ class State(Wire):
             final_answer=record.final_answer,
             error=record.ending.reason if record.ending else None,
             requester=record.request.by,
-            progress={
-                id: step.model_copy(update={"output": None}) if step.status == "done" else step
-                for id, step in progress.items()
-            },
+            progress=without_results(progress),
             waiting_for=record.open_ask,
             looking_at=record.looking_at,
             writes=record.writes,
@@ -129,30 +126,19 @@ class Summary(Wire):
     shared_thread: bool = False
     link: str | None = None
     waiting_for: list[str] = Field(default_factory=list)  # User ids, `@groups` and door names.
-    voted: list[str] = Field(
-        default_factory=list
-    )  # Who has nothing more to add: voters, an excluded requester.
+    voted: list[str] = Field(default_factory=list)  # Who can add nothing: voters, an excluded requester.
 
     @classmethod
-    def of(cls, record: Record) -> Self:
-        request, thread, ask = record.request, record.thread, record.open_ask
-        title = " ".join(request.topic[: TITLE_CHARS * 4].split())
-        summary = cls(
-            workflow_id=record.workflow_id,
+    def at_start(cls, workflow_id: str, request: RunRequest, now: datetime) -> Self:
+        """From then on the workflow keeps it current: see worker/workflow/listing.py."""
+        title, origin = " ".join(request.topic[: TITLE_CHARS * 4].split()), request.slack
+        return cls(
+            workflow_id=workflow_id,
             title=title if len(title) <= TITLE_CHARS else f"{title[: TITLE_CHARS - 1]}…",
-            # Each change is a write to Temporal's index, and a list gains nothing from this one.
-            status=Status.EXECUTING if record.status is Status.SYNTHESIZING else record.status,
+            status=Status.PLANNING,
             requester=request.by.id,
-            started_at=record.started_at,
-            channel=thread.channel if thread else None,
-            thread_ts=thread.ts if thread else None,
-            shared_thread=bool(request.slack and request.slack.shared_thread),
-            link=thread.link if thread else None,
+            started_at=now,
+            channel=origin and origin.channel,
+            thread_ts=origin and origin.thread_ts,
+            shared_thread=bool(origin and origin.shared_thread),
         )
-        if ask:
-            names = (name for index in ask.missing for name in ask.eligible(index))
-            summary.waiting_for = sorted({request.by.id if name == REQUESTER else name for name in names})
-            summary.voted = [vote.by.id for vote in ask.in_favour]
-            if all(ask.needs[index].exclude_requester for index in ask.missing):
-                summary.voted.append(request.by.id)
-        return summary

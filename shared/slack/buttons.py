@@ -1,12 +1,11 @@
 """The buttons on a run's cards: the worker draws them, and the bot hears them."""
 
+from collections.abc import Callable
 from enum import StrEnum
 
 from shared.model.contract import Choice, Name
+from shared.slack.client import Block
 from shared.wire import Wire, encode
-
-# The `event_type` of the metadata on each of a run's messages. Its payload has `run`, `key` and `digest`.
-MESSAGE_EVENT = "okayed_message"
 
 
 class Action(StrEnum):
@@ -31,3 +30,14 @@ class Button(Wire):
 
     def __str__(self) -> str:
         return encode(self).decode()
+
+
+def without_buttons(content: list[Block], is_dead: Callable[[str], bool] = bool) -> list[Block]:
+    """Less all of them, or those whose action `is_dead`."""
+    kept = []
+    for block in content:
+        if block["type"] != "actions":
+            kept.append(block)
+        elif live := [button for button in block["elements"] if not is_dead(button["action_id"])]:
+            kept.append(block | {"elements": live})
+    return kept

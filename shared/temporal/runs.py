@@ -47,6 +47,7 @@ from shared.model.contract import (
 from shared.model.record import Ending, Record
 from shared.model.views import Result, State, Summary
 from shared.temporal import search
+from shared.temporal.errors import NoWorker, RunEnded, RunNotFound, TemporalDown, WorkerFailing
 from shared.temporal.namespace import answers
 from shared.temporal.search import SUMMARY_KEY, memo, search_attributes, thread_key
 
@@ -67,36 +68,6 @@ TASK_TIMEOUT = timedelta(seconds=4)  # How long a dead worker can sit on a workf
 STOPPED_FROM_OUTSIDE = (
     "It was stopped from Temporal itself, so a write that was running has no known outcome."
 )
-
-
-class RunNotFound(UserError):
-    def __init__(self, workflow_id: str) -> None:
-        super().__init__(
-            f"There is no run {workflow_id[:80]}. Check the id; Temporal forgets runs past its retention."
-        )
-
-
-class RunEnded(UserError):
-    def __init__(self, status: Status) -> None:
-        super().__init__(f"This run has already ended ({status}), so nothing was changed.")
-        self.status = status
-
-
-class NoWorker(UserError):
-    def __init__(self, task_queue: str) -> None:
-        super().__init__(f"No worker is polling the task queue {task_queue}. Start one with `okayed worker`.")
-
-
-class WorkerFailing(NoWorker):
-    def __init__(self) -> None:
-        UserError.__init__(self, "A worker is running, but cannot open this run. Its log says why.")
-
-
-class TemporalDown(UserError):
-    def __init__(self) -> None:
-        super().__init__(
-            "Temporal did not answer. Try again in a moment; `okayed doctor` checks the connection."
-        )
 
 
 def new_id(asked_by: str | None = None) -> str:
@@ -163,7 +134,7 @@ class Runs:
 
     async def start(self, request: RunRequest, workflow_id: str) -> bool:
         """Start a run. False if that id was used before, so a redelivery starts nothing."""
-        summary = Summary.of(Record.new(workflow_id, request, datetime.now(UTC)))
+        summary = Summary.at_start(workflow_id, request, datetime.now(UTC))
         try:
             async with _calling():
                 await self.client.start_workflow(

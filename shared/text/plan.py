@@ -1,12 +1,25 @@
 """A plan as lines of plain text, for the audit and the terminal. Nothing is ever cut."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
 from pydantic import JsonValue
 
 from shared.model.plan import Reference, Requirement, Revision, Step
-from shared.text.reveal import prose_lines, show_value, visible
+from shared.text.reveal import prose_lines, show_value, unmistakable, visible
+
+REPEAT_WARNING = "Repeats a write that has already run, or may have."
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = [f"{size} {unit}" for size, unit in ((hours, "h"), (minutes, "min"), (seconds, "s")) if size]
+    return " ".join(parts[:2]) or "0 s"
 
 
 def when(time: datetime) -> str:
@@ -31,7 +44,7 @@ def requirement_text(need: Requirement) -> str:
     if need.exclude_requester:
         text += ", not the requester"
     if need.escalate_after is not None:
-        text += f"; after {need.escalate_after / 60:g} min also {names(need.escalate_to)}"
+        text += f"; after {duration(need.escalate_after)} also {names(need.escalate_to)}"
     return f"{text} ({visible(need.rule)})" if need.rule else text
 
 
@@ -40,8 +53,21 @@ def argument_lines(arguments: Mapping[str, JsonValue]) -> list[str]:
 
 
 def step_heading(step: Step) -> str:
-    call = {"write": f"WRITE {step.tool} - ", "read": f"read {step.tool} - ", "model": ""}[step.effect]
+    kind = step.effect.upper() if step.writes else step.effect
+    call = f"{kind} {unmistakable(step.tool)} - " if step.effect.calls_tool else ""
     return visible(f"{step.id}: {call}{step.description}")
+
+
+def writes_in(plan: Revision) -> str:
+    writes = sum(step.writes for step in plan.remaining)
+    return count(writes, "write") if writes else "no writes"
+
+
+def conditions(step: Step, named: Callable[[Sequence[str]], str]) -> list[str]:
+    notes = [f"only after {named(step.after)}"] if step.after and step.effect.calls_tool else []
+    return notes + (
+        [f"tried until it succeeds, for up to {duration(step.retry_for)}"] if step.retry_for else []
+    )
 
 
 def step_details(step: Step) -> list[str]:
@@ -52,10 +78,7 @@ def step_details(step: Step) -> list[str]:
         f"{_key(name)} <- open, to be written and shown for approval: {show_value(purpose)}"
         for name, purpose in step.open.items()
     ]
-    if step.after:
-        lines.append(f"(after {names(step.after)})")
-    if step.retry_for:
-        lines.append(f"(tried until it succeeds, for up to {step.retry_for:g} s)")
+    lines += [f"({note})" for note in conditions(step, names)]
     return [*lines, *(f"(needs {requirement_text(need)})" for need in step.needs)]
 
 
@@ -68,7 +91,7 @@ def revision_lines(revision: Revision, marks: Mapping[str, str] | None = None) -
             lines.append("    (settled under an earlier revision)")
             continue
         if step.id in revision.repeats:
-            lines.append("    (REPEATS a write that has run, or may have)")
+            lines.append(f"    ({REPEAT_WARNING})")
         lines += indented(step_details(step), 4)
     return lines
 

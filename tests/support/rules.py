@@ -80,14 +80,16 @@ class Run:
         return job
 
     def work(self):
-        while self.state.next_action is NextAction.WORK:
-            self.reading |= {step.id: (step, ticket) for step, ticket in self.state.start_reads(self.now)}
+        while self.state.next_action is NextAction.RUN_STEPS:
+            self.reading |= {
+                step.id: (step, progress) for step, progress in self.state.start_repeatable(self.now)
+            }
             if order := self.state.start_write(self.now):
                 self.order = order
                 self.orders.append(order)
 
     def finish(self, step_id, ok=True):
-        self.state.finish_read(
+        self.state.finish_repeatable(
             *self.reading.pop(step_id), StepResult(ok=ok, output=f"{step_id} said"), self.now
         )
         self.work()
@@ -115,7 +117,7 @@ class Run:
 
     def look_up(self):
         while self.signals.waiting:
-            who = self.signals.waiting[0].message.by.id
+            who = self.signals.waiting[0].signal.by.id
             asked = self.signals.groups_to_look_up(self.signals.waiting[0])
             self.signals.judge_next([group for group in asked if who in self.groups.get(group, ())], self.now)
         self.work()

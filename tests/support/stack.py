@@ -16,7 +16,8 @@ import pytest
 from okayed.parts import pointed_at, running_parts
 from shared.model.contract import RunRequest
 from shared.temporal.connection import connect
-from shared.temporal.runs import NoWorker, Runs, new_id
+from shared.temporal.errors import NoWorker
+from shared.temporal.runs import Runs, new_id
 from shared.text.redact import Redactor
 from tests.support.slack import INCIDENTS, Slack
 from tests.support.temporal import eventually, free_port

@@ -31,25 +31,18 @@ class ShownRun(Run):
             self.plan(*steps)
 
     async def view(self):
-        record = snapshots.record_for_thread(self.state)
-        view = ThreadView(
-            version=self.state.version, record=record, notices=self.signals.notices, first_run_id="first-run"
-        )
+        view = snapshots.thread_view(self.state, self.signals)
         return ThreadView.model_validate_json(encode(view))
 
     async def show(self):
-        """One attempt at `notify`, whose result is kept as the workflow keeps it."""
+        """One attempt at `notify`."""
         try:
             done = await self.notifier.draw(self.view, self.run_id, unsure=self._unsure)
         except TryLater as later:
             self._unsure = later.maybe_done
             raise
-        self._unsure, thread = False, self.record.thread
-        thread.ts, thread.link = done.thread_ts or thread.ts, done.link or thread.link
-        thread.posted |= done.posted
-        self.signals.notices = [notice for notice in self.signals.notices if notice.key not in done.posted]
-        if done.lost:
-            self.state.lose_thread(done.lost, self.now)
+        self._unsure = False
+        self.signals.mark_drawn(done, self.record.thread, self.now)
         return done
 
     async def try_to_show(self):

@@ -91,9 +91,9 @@ class Tools:
     def flood(self, tool, size):
         self._set(tool, flood=size)
 
-    def answer(self, tool, result):
-        """Text, or an object, which becomes a structured result."""
-        self._set(tool, result=result)
+    def answer(self, tool, result, saying=None):
+        """Text, or an object, which becomes a structured result. Its text is its JSON, or else `saying`."""
+        self._set(tool, result=result, text=saying)
 
     def redefine(self, tool, description="Something else now"):
         """Changes a server's tool without telling the client. None takes the tool away."""
@@ -176,7 +176,8 @@ def _serve(tools, server, extra_tools, page):
         ok, result = tools._perform(params["name"], params.get("arguments", {}), server)
         if isinstance(result, str):
             return {"content": [{"type": "text", "text": result}], "isError": not ok}
-        return {"content": [{"type": "text", "text": json.dumps(result)}], "structuredContent": result}
+        text = tools._behaviour(params["name"]).get("text") or json.dumps(result)
+        return {"content": [{"type": "text", "text": text}], "structuredContent": result}
 
     methods = {
         "initialize": lambda params: {

@@ -1,7 +1,9 @@
 import pytest
 
-from shared.model.audit import Audit, audit_of, audit_text
+from okayed.cli.runs.display import run_lines
+from shared.model.audit import Audit, audit_of
 from shared.model.plan import Reference
+from shared.text.audit import audit_text
 from shared.wire import encode
 from tests.support.rules import HOUR, TWO_SRES, Run, write
 
@@ -80,3 +82,11 @@ def test_nobody_s_text_can_forge_an_entry_or_move_the_cursor():
     assert all(line.isprintable() for line in lines)
     assert sum(line.lstrip().startswith("2030") for line in lines) == len(audit_of(run.record).entries)
     assert any(line.endswith("a" * 6000 + 'END"') for line in lines)
+
+
+def test_the_terminal_does_not_call_a_write_done_that_someone_only_vouched_for():
+    run = Run(write("s1"))
+    run.approve()
+    run.wrote("unknown")
+    run.resolve("done")
+    assert "  [said to have gone through] s1: WRITE do - Do s1" in run_lines(run.record)

@@ -6,8 +6,8 @@ import pytest
 
 from shared.model.contract import Actor
 from shared.model.plan import Requirement
-from shared.model.views import Summary
 from tests.support.rules import HOUR, ONCALL, TWO_SRES, Run, think, write
+from worker.workflow.listing import summary_of
 
 
 def test_a_bystander_can_neither_decide_nor_steer_and_is_told():
@@ -35,7 +35,7 @@ def test_a_quorum_takes_different_people_other_than_the_requester():
     assert "someone else" in run.approve("UASKER").reason
     assert "1 from @sre" in run.approve("USRE1").reason
     assert "already counted" in run.approve("USRE1").reason
-    assert (run.orders, Summary.of(run.record).voted) == ([], ["USRE1", "UASKER"])
+    assert (run.orders, summary_of(run.record).voted) == ([], ["USRE1", "UASKER"])
     run.approve("USRE2")
     assert [person.id for person in run.record.writes[0].approved_by] == ["USRE1", "USRE2"]
 
@@ -126,7 +126,7 @@ def test_reminder_then_escalation_each_happen_once():
         started + timedelta(hours=1),
         {0: started + timedelta(hours=2)},
     )
-    assert Summary.of(run.record).waiting_for == ["@leads", "@oncall"]
+    assert summary_of(run.record).waiting_for == ["@leads", "@oncall"]
     run.approve("ULEAD")
     assert run.ordered == ["a"]
 

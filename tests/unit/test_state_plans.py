@@ -111,7 +111,7 @@ def test_cancel_ends_the_run_in_every_state(moves):
     ]:
         move()
     run.cancel()
-    assert (run.status, run.state.next_action, run.ask) == ("cancelled", NextAction.OVER, None)
+    assert (run.status, run.state.next_action, run.ask) == ("cancelled", NextAction.CLOSE, None)
     assert "running" not in run.statuses.values()
 
 
@@ -184,7 +184,7 @@ def test_the_fullest_record_fits_one_payload():
     run.approve("UASKER")
     for step in steps:
         output = StepResult(output="\x01" * (limits.OUTPUT_BYTES // 6))
-        run.state.finish_read(*run.reading[step.id], output, run.now)
+        run.state.finish_repeatable(*run.reading[step.id], output, run.now)
     assert limits.size(snapshots.brief_for(run.state, None)) < 2**21
     run.state.answer(StepResult(output="x" * limits.ANSWER_BYTES), run.now)
     record = snapshots.record_of(run.state)

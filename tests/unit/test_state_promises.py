@@ -38,7 +38,7 @@ class World:
         for _ in range(150):
             self.random.choice(moves)()
             self.look()
-            if self.run.state.next_action is NextAction.OVER:
+            if self.run.state.next_action is NextAction.CLOSE:
                 break
             if self.run.state.next_action is NextAction.WAIT:
                 waits_for = (self.run.ask, self.run.signals.waiting, "running" in self.run.statuses.values())

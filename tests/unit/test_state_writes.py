@@ -160,7 +160,7 @@ def test_plan_again_keeps_finished_steps_lapses_votes_and_flags_a_repeat():
 
 def test_a_run_taken_up_again_keeps_what_the_earlier_one_finished():
     run = Run()
-    finished = StepReport(step=write("a"), progress=Progress(status="done"), data={"n": 4})
+    finished = StepReport(step=write("a"), progress=Progress(status="done", data={"n": 4}))
     run.state.recall(Background(finished=[finished], attempted=[write("a"), write("b")]))
     run.plan(write("b"), write("c", "a", references={"n": Reference(step="a", path="n")}))
     run.approve()

@@ -35,6 +35,7 @@ async def test_a_brief_too_large_for_the_history_is_fetched(stack, model):
 async def test_planning_again_builds_on_what_was_written_even_after_a_false_start(stack, model, tmp_path):
     tools = Tools(tmp_path)
     tools.fail("comment", times=1)
+    tools.answer("create_issue", {"number": 41}, saying="Filed it.")  # The number is in no text.
     comment = step("say", "ops.comment", issue=reference("issue", "number"), text="Filed")
     first_plan = plan(step("issue", "ops.create_issue", title="502s", body="Text"), comment)
     model.queue("plan", first_plan, http_error(401), plan(comment))

@@ -16,6 +16,7 @@ from shared.wire import encode
 from tests.support.compatibility import differences
 from worker.main import WORKFLOWS
 from worker.runner import Runner
+from worker.workflow.jobs import Background
 
 FILES = sorted((Path(__file__).parents[1] / "histories").glob("*/*.json"))
 
@@ -102,3 +103,9 @@ async def test_replay_notices_a_workflow_that_no_longer_matches():
     scheduled.activity_task_scheduled_event_attributes.activity_type.name = "renamed"
     with pytest.raises(workflow.NondeterminismError):
         await replay(history)
+
+
+def test_a_structured_result_that_format_1_kept_beside_its_step_is_still_read():
+    step = {"id": "a", "description": "File it", "tool": "file", "effect": "write"}
+    stored = {"finished": [{"step": step, "progress": {"status": "done"}, "data": {"number": 41}}]}
+    assert Background.model_validate_json(json.dumps(stored)).finished[0].progress.data == {"number": 41}

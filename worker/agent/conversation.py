@@ -1,26 +1,25 @@
 """Reading the conversation that a run started in, and no other: its requester can already see that one."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, TypeVar
 
-from aiohttp import ClientError
 from slack_sdk.errors import SlackApiError
 
 from shared import limits
 from shared.model.contract import SlackOrigin
-from shared.slack.client import error_code, permalink
+from shared.slack.client import SLACK_FAILURES, error_code, permalink
 from shared.slack.decoding import message_text
 from shared.slack.directory import Directory, Workspace
+from shared.slack.messages import Message, is_ours, read_messages
 from shared.text.redact import Redactor
 from worker.agent import keywords
 
 T = TypeVar("T")
-Message = Mapping[str, Any]
 
-SLACK_TROUBLE = (SlackApiError, ClientError, TimeoutError)
 HISTORY_MESSAGES = 500
 THREADS = 8
 THREAD_MESSAGES = 200
@@ -74,7 +73,7 @@ def posts_of(
     """What others said, oldest first: not this bot's messages, nor the one that asked for the run."""
     posts = []
     for ts, message in sorted({message["ts"]: message for message in messages}.items()):
-        if _is_ours(message, workspace) or ts == origin.message_ts or message.get("subtype") in _NOT_SAID:
+        if is_ours(message, workspace) or ts == origin.message_ts or message.get("subtype") in _NOT_SAID:
             continue
         if text := redact(message_text(message)):
             thread, is_bot = message.get("thread_ts", ts), "bot_id" in message
@@ -93,10 +92,6 @@ def posts_of(
     return posts
 
 
-def _is_ours(message: Message, workspace: Workspace) -> bool:
-    return message.get("bot_id") == workspace.bot_id or message.get("user") == workspace.bot_user_id
-
-
 async def name_authors(directory: Directory, posts: list[Post]) -> None:
     """Replace user ids with names, where Slack gives them quickly."""
     users = list(dict.fromkeys(post.user for post in posts if post.user))[:NAMES]
@@ -109,7 +104,7 @@ async def name_authors(directory: Directory, posts: list[Post]) -> None:
 async def _within(seconds: float, call: Awaitable[T]) -> T | None:
     try:
         return await asyncio.wait_for(call, seconds)
-    except SLACK_TROUBLE:
+    except SLACK_FAILURES:
         return None
 
 
@@ -123,7 +118,7 @@ class Fetches:
         if key not in self._calls:
             self._calls[key] = asyncio.ensure_future(call())
             self._calls[key].add_done_callback(lambda done: self._forget(key, done))
-        return list((await asyncio.shield(self._calls[key]))["messages"])
+        return list(await asyncio.shield(self._calls[key]))
 
     def _forget(self, key: tuple[str, str], done: asyncio.Future[Any]) -> None:
         failed = done.cancelled() or done.exception()
@@ -144,20 +139,18 @@ class Conversation:
 
     async def read(self, query: set[str]) -> Reading:
         """The recent history, with the threads likeliest to bear on `query`. Never raises, nor waits long."""
-        client, channel = self.directory.client, self.origin.channel
         try:
             async with asyncio.timeout(WAIT_SECONDS):
                 workspace = await self.directory.workspace()
                 if not self.origin.is_in(workspace.team_id, workspace.enterprise_id):
                     return Reading(caveat="The conversation could not be read: it is in another workspace.")
-                history = await self.fetches.messages(
-                    (self.run_id, "history"),
-                    lambda: client.conversations_history(channel=channel, limit=HISTORY_MESSAGES),
-                )
-        except SLACK_TROUBLE as error:
+                history = await self._fetch(None, HISTORY_MESSAGES)
+        except SLACK_FAILURES as error:
             return Reading(caveat=f"The conversation could not be read: {why_unread(error)}.")
         roots = self._roots(history, workspace, query)
-        threads = await asyncio.gather(*(_within(WAIT_SECONDS, self._thread(ts)) for ts in roots[:THREADS]))
+        threads = await asyncio.gather(
+            *(_within(WAIT_SECONDS, self._fetch(ts, THREAD_MESSAGES)) for ts in roots[:THREADS])
+        )
         replies = [message for thread in threads for message in thread or ()]
         gaps = []
         if len(history) >= HISTORY_MESSAGES:
@@ -189,16 +182,12 @@ class Conversation:
 
     def _roots(self, history: list[Message], workspace: Workspace, query: set[str]) -> list[str]:
         """Threads by promise: the run's own if people started it, then the best matches, then the newest."""
-        roots = [each for each in history if each.get("reply_count") and not _is_ours(each, workspace)]
+        roots = [each for each in history if each.get("reply_count") and not is_ours(each, workspace)]
         marks = keywords.scores(query, [keywords.terms(message_text(root)[:MESSAGE_BYTES]) for root in roots])
         ranked = sorted(zip(marks, (root["ts"] for root in roots), strict=True), reverse=True)
         own = [self.origin.thread_ts] if self.origin.shared_thread and self.origin.thread_ts else []
         return list(dict.fromkeys([*own, *(ts for _, ts in ranked)]))
 
-    async def _thread(self, ts: str) -> list[Message]:
-        return await self.fetches.messages(
-            (self.run_id, ts),
-            lambda: self.directory.client.conversations_replies(
-                channel=self.origin.channel, ts=ts, limit=THREAD_MESSAGES
-            ),
-        )
+    async def _fetch(self, thread_ts: str | None, most: int) -> list[Message]:
+        call = partial(read_messages, self.directory.client, self.origin.channel, thread_ts, most=most)
+        return await self.fetches.messages((self.run_id, thread_ts or "history"), call)

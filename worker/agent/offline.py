@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from shared.model.plan import Step
+from shared.model.plan import Effect, Step
 from worker.agent import keywords
 from worker.agent.assignment import Assignment
 from worker.agent.conversation import Post, Reading, name_authors
@@ -43,7 +43,7 @@ def plan(work: Assignment) -> list[Step]:
     done, earlier = {step.id for step in work.steps("done")}, {report.step.id for report in work.brief.steps}
     ids = [id for id in descriptions if id in earlier or not work.brief.dropped]
     return [
-        Step(id=id, tool=id, effect="model", description=descriptions[id], after=ids[:at][-1:])
+        Step(id=id, tool=id, effect=Effect.MODEL, description=descriptions[id], after=ids[:at][-1:])
         for at, id in enumerate(ids)
         if id not in done
     ]
@@ -152,7 +152,7 @@ def _points(work: Assignment) -> list[Point]:
     points = []
     for report in work.brief.steps:
         output = report.progress.output or ""
-        if report.step.effect == "model":
+        if report.step.effect is Effect.MODEL:
             points += [Point(*match) for match in _POINT.findall(output)]
         else:
             points += [Point(_quote(line, set())) for line in output.splitlines() if line.strip()]

@@ -1,10 +1,11 @@
 """Making a plan, and reviewing one after guidance: by the model, from a runbook, or offline."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from shared import limits
 from shared.errors import UserError
-from shared.model.plan import Step, with_dependents
+from shared.model.plan import Step, UnboundStep, with_dependents
 from shared.model.record import Progress
 from worker import runbooks
 from worker.agent import offline
@@ -94,12 +95,11 @@ async def _plan_runbook(work: Assignment, config: Config) -> Proposal:
     if work.model and work.steering and not is_first:
         return await _ask_model(work, work.model, "plan")
     toolbox = await work.toolbox()
+    wanted: Sequence[UnboundStep] = _still_to_do(work)
     if call and is_first:
         done = {(step.id, step.tool) for step in finished}
-        steps = [step for step in runbooks.expand(config, call, toolbox) if (step.id, step.tool) not in done]
-    else:
-        steps = _still_to_do(work)
-    steps = steps and toolbox.bind(steps, finished)
+        wanted = [step for step in runbooks.expand(config, call, toolbox) if (step.id, step.tool) not in done]
+    steps = toolbox.bind(wanted, finished) if wanted else []
     if work.model and work.steering:  # Guidance came before there was any plan.
         reports = [*work.brief.steps, *(StepReport(step=step, progress=Progress()) for step in steps)]
         brief = work.brief.model_copy(update={"steps": reports})
@@ -141,7 +141,7 @@ async def _ask_model(work: Assignment, model: Model, purpose: str) -> Proposal:
             if not (reply.steps or finished or purpose == "review"):
                 raise UserError("A plan needs at least one step.")
             steps = [step.unbound() for step in reply.steps]
-            proposal.steps = steps and research.toolbox.bind(steps, finished)
+            proposal.steps = research.toolbox.bind(steps, finished) if steps else []
             proposal.kind, proposal.text = "plan", reply.note or None
         return proposal
 

@@ -12,11 +12,14 @@ from shared import limits
 from shared.errors import UserError
 from shared.model.contract import RunRequest, SlackOrigin
 from shared.model.record import Record
+from shared.slack.client import SLACK_FAILURES
 from shared.slack.directory import Directory
-from shared.temporal.runs import NoWorker, RunNotFound, Runs, TemporalDown
+from shared.slack.messages import PAGE, read_messages
+from shared.temporal.errors import NoWorker, RunNotFound, TemporalDown
+from shared.temporal.runs import Runs
 from shared.text.redact import Redactor
 from shared.wire import encode
-from worker.agent.conversation import SLACK_TROUBLE, WAIT_SECONDS, Message, name_authors, posts_of, why_unread
+from worker.agent.conversation import WAIT_SECONDS, name_authors, posts_of, why_unread
 from worker.tools.tool import parsed
 from worker.workflow.jobs import SAFE_ERROR, Background, StepReport
 
@@ -53,9 +56,10 @@ async def _thread_so_far(directory: Directory, origin: SlackOrigin, redact: Reda
             workspace = await asyncio.wait_for(directory.workspace(), WAIT_SECONDS)
             if not origin.is_in(workspace.team_id, workspace.enterprise_id):
                 return "The thread that this was asked in is in another workspace."
-            messages = await _replies(directory, origin)
+            reading = read_messages(directory.client, origin.channel, origin.thread_ts, most=THREAD_MESSAGES)
+            messages = await asyncio.wait_for(reading, WAIT_SECONDS * THREAD_MESSAGES // PAGE)
             break
-        except SLACK_TROUBLE as error:
+        except SLACK_FAILURES as error:
             why = why_unread(error)
     else:
         return f"The thread that this was asked in could not be read: {why}. Say so if it matters."
@@ -75,20 +79,6 @@ async def _thread_so_far(directory: Directory, origin: SlackOrigin, redact: Reda
     return "\n\n".join(limits.share(parts, limits.CONTEXT_BYTES).values()).strip()
 
 
-async def _replies(directory: Directory, origin: SlackOrigin) -> list[Message]:
-    messages: list[Message] = []
-    cursor = None
-    while True:
-        call = directory.client.conversations_replies(
-            channel=origin.channel, ts=origin.thread_ts or "", limit=1000, cursor=cursor
-        )
-        page = await asyncio.wait_for(call, WAIT_SECONDS)
-        messages += page["messages"]
-        cursor = (page["response_metadata"] or {}).get("next_cursor")
-        if not cursor or len(messages) >= THREAD_MESSAGES:
-            return messages
-
-
 def _is_text(file: dict[str, Any]) -> bool:
     return file.get("mode") == "snippet" or str(file.get("mimetype")).startswith(
         ("text/", "application/json")
@@ -97,7 +87,7 @@ def _is_text(file: dict[str, Any]) -> bool:
 
 async def _snippet(directory: Directory, file: dict[str, Any]) -> str:
     client, name = directory.client, file.get("name", "")
-    with suppress(*SLACK_TROUBLE, ValueError):
+    with suppress(*SLACK_FAILURES, ValueError):
         url = URL(file.get("url_private", ""))
         # The bot's token goes with this request, so it goes only to Slack, and follows no redirect.
         if client.session and url.origin() in (*FILE_ORIGINS, URL(client.base_url).origin()):
@@ -174,10 +164,11 @@ def _carry_over(planned: Record, attempts: list[Record], background: Background)
     vouched = {w.step_id for w in planned.writes if w.vouched_by and w.outcome == "unknown"}
     for step in planned.plan.steps if planned.plan else ():
         if (progress := planned.progress[step.id]).status == "done":
-            data = parsed(progress.output or "") if step.writes else None
+            if step.writes and progress.data is None:  # Not in a record of format 1, nor if it did not fit.
+                progress.data = parsed(progress.output or "")
             if step.id in vouched:
                 step = step.model_copy(update={"description": step.description + VOUCHED})
-            background.finished.append(StepReport(step=step, progress=progress, data=data))
+            background.finished.append(StepReport(step=step, progress=progress))
     ran = [report.step for report in background.finished if report.step.writes]
     for attempt in attempts:
         ran += [attempt.step(w.revision, w.step_id) for w in attempt.writes if w.outcome != "failed"]

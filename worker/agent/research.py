@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from shared import limits
 from shared.errors import UserError
+from shared.model.plan import Effect
 from shared.wire import encode
 from worker.agent import keywords
 from worker.agent.conversation import Conversation
@@ -36,7 +37,9 @@ class ToolIndex:
     """The tools as a model sees them: the likeliest in full, and the rest in a short index."""
 
     def __init__(self, toolbox: Toolbox, subject: str, *, writes: bool) -> None:
-        self.tools = {name: tool for name, tool in toolbox.tools.items() if writes or not tool.writes}
+        self.tools = {
+            name: tool for name, tool in toolbox.tools.items() if writes or tool.effect is Effect.READ
+        }
         self._unavailable = toolbox.unavailable
         self._shown: dict[str, str] = {}
         names = list(self.tools)
@@ -52,14 +55,14 @@ class ToolIndex:
     def show(self, names: Iterable[str]) -> None:
         for name in names:
             if tool := self.tools.get(name):
-                definition = {"name": name, "effect": self._effect(name), "description": tool.description}
+                definition = {"name": name, "effect": tool.effect, "description": tool.description}
                 self._shown[name] = encode({**definition, "arguments": tool.schema}).decode()
 
     def data(self) -> dict[str, str]:
         return {
             "Tools": "\n".join(self._shown.values()),
             "More tools, whose definitions you must ask for before you use them": "\n".join(
-                f"{name} ({self._effect(name)}) {' '.join(tool.description[:SUMMARY_CHARS].split())}"
+                f"{name} ({tool.effect}) {' '.join(tool.description[:SUMMARY_CHARS].split())}"
                 for name, tool in self.tools.items()
                 if name not in self._shown
             ),
@@ -67,9 +70,6 @@ class ToolIndex:
                 f"{server}: {why}" for server, why in self._unavailable.items()
             ),
         }
-
-    def _effect(self, name: str) -> str:
-        return "write" if self.tools[name].writes else "read"
 
 
 @dataclass
@@ -133,7 +133,7 @@ class Research:
         )
 
     def _is_read(self, name: str) -> bool:
-        return name in self.toolbox.tools and not self.toolbox.tools[name].writes
+        return name in self.toolbox.tools and self.toolbox.tools[name].effect is Effect.READ
 
     async def _call(self, call: ReadCall) -> str:
         asked = f"{call.tool} {encode(call.arguments).decode()}"

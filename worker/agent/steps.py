@@ -3,7 +3,7 @@
 import re
 
 from shared import limits
-from shared.model.plan import Step
+from shared.model.plan import Effect, Step
 from worker.agent import offline
 from worker.agent.assignment import Assignment
 from worker.agent.conversation import Reading
@@ -86,7 +86,7 @@ def _outputs(reports: list[StepReport]) -> str:
         step, output = report.step, (report.progress.output or "").strip()
         if step.writes or report.progress.status != "done" or not output:
             continue
-        if step.effect == "read":
+        if step.effect is Effect.READ:
             fence = "`" * max(3, 1 + max(map(len, re.findall("`+", output)), default=0))
             output = f"{fence}\n{limits.clip(output, READ_SHOWN_BYTES)}\n{fence}"
         sections.append(f"**{as_text(step.description)}**\n\n{output}")

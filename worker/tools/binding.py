@@ -2,13 +2,13 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 from shared import limits
 from shared.errors import UserError
-from shared.model.plan import MODEL_TOOLS, Step
+from shared.model.plan import MODEL_TOOLS, Effect, Step, UnboundStep
 from shared.text.redact import Redactor
 from worker.config.approval import Approval
 from worker.config.fields import SIMPLE_NAME, suggest
@@ -20,7 +20,7 @@ PATH_CHARS = 500
 
 
 def bind(
-    proposed: list[Step],
+    proposed: Sequence[UnboundStep],
     finished: list[Step],
     *,
     find: Callable[[str], Tool],
@@ -46,20 +46,18 @@ def bind(
         if uses > 1
     ]
     steps: list[Step] = []
-    unusable = set()
     for step in proposed:
         try:
             tool = None if step.tool in MODEL_TOOLS else find(step.tool)
         except UserError as error:
-            unusable.add(step.id)
-            steps.append(step)
             problems.append(str(error))
             continue
         steps.append(bound := _bound(step, tool, approval))
         problems += [f"Step {step.id[:80]!r}: {problem}" for problem in _problems(bound, tool, redactor)]
-    known = {step.id: step for step in [*finished, *steps]}
-    for step in steps:
-        problems += [f"Step {step.id[:80]!r}: {problem}" for problem in _link_problems(step, known, unusable)]
+    ids = [step.id for step in [*finished, *proposed]]
+    no_writes = {step.id for step in [*finished, *steps] if not step.writes}
+    for step in proposed:
+        problems += [f"Step {step.id[:80]!r}: {problem}" for problem in _link_problems(step, ids, no_writes)]
     try:
         steps = _ordered(steps)
     except CycleError as error:
@@ -75,23 +73,22 @@ def bind(
     return steps
 
 
-def _check_size(steps: list[Step]) -> None:
+def _check_size(steps: Sequence[UnboundStep]) -> None:
     if (size := limits.size(steps)) > limits.PLAN_BYTES:
         raise UserError(f"The plan takes {size:,} bytes, and the limit is {limits.PLAN_BYTES:,}. Split it.")
 
 
-def _bound(step: Step, tool: Tool | None, approval: Approval) -> Step:
+def _bound(step: UnboundStep, tool: Tool | None, approval: Approval) -> Step:
     arguments = tool.with_defaults(step.arguments, [*step.references, *step.open]) if tool else step.arguments
-    return step.model_copy(
-        update={
-            "effect": "model" if not tool else "write" if tool.writes else "read",
-            "arguments": arguments,
-            "after": list(dict.fromkeys([*step.after, *(ref.step for ref in step.references.values())])),
-            "fingerprint": tool.fingerprint if tool else None,
-            "timeout": tool.timeout if tool else None,
-            "killable": bool(tool and tool.killable),
-            "needs": approval.needs(tool.name, arguments) if tool and tool.writes else [],
-        }
+    after = list(dict.fromkeys([*step.after, *(ref.step for ref in step.references.values())]))
+    given = {name: getattr(step, name) for name in UnboundStep.model_fields}
+    return Step(
+        **given | {"arguments": arguments, "after": after},
+        effect=tool.effect if tool else Effect.MODEL,
+        fingerprint=tool.fingerprint if tool else None,
+        timeout=tool.timeout if tool else None,
+        killable=bool(tool and tool.killable),
+        needs=approval.needs(tool.name, arguments) if tool and tool.writes else [],
     )
 
 
@@ -103,7 +100,7 @@ def _problems(step: Step, tool: Tool | None, redactor: Redactor) -> Iterator[str
     shown = step.model_dump(include={"id", "description", "arguments", "references", "open"})
     if redactor.json(shown) != shown:
         yield "it holds a configured secret, which a plan would show to everyone. Leave the secret out."
-    if step.retry_for is not None and step.effect != "read":
+    if step.retry_for is not None and step.effect is not Effect.READ:
         yield "only a read can have retry_for. Remove it."
     elif step.retry_for is not None and not 0 < step.retry_for <= LONGEST_RETRY_SECONDS:
         yield f"retry_for should be above 0 and at most {LONGEST_RETRY_SECONDS:,} seconds."
@@ -121,14 +118,14 @@ def _problems(step: Step, tool: Tool | None, redactor: Redactor) -> Iterator[str
     yield from tool.problems(step.arguments, [*step.references, *step.open])
 
 
-def _link_problems(step: Step, known: dict[str, Step], unusable: set[str]) -> Iterator[str]:
-    for other in step.after:
-        if other not in known:
-            yield f"there is no step {other[:80]!r} to come after. {suggest(other, known)}"
+def _link_problems(step: UnboundStep, ids: list[str], no_writes: set[str]) -> Iterator[str]:
+    for other in [*step.after, *(reference.step for reference in step.references.values())]:
+        if other not in ids:
+            yield f"there is no step {other[:80]!r} to come after. {suggest(other, ids)}"
     for name, reference in step.references.items():
-        if (source := known.get(reference.step)) and not source.writes and source.id not in unusable:
+        if reference.step in no_writes:
             yield (
-                f"{name[:80]!r} refers to {source.id!r}, which is not a write. "
+                f"{name[:80]!r} refers to {reference.step!r}, which is not a write. "
                 "Only a write's result can be referred to: give the value, or leave it open."
             )
 

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
-from slack_sdk.errors import SlackApiError
-
 from shared.model.contract import Actor, RunRequest
+from shared.slack.client import error_code
 from shared.slack.directory import Directory
 from shared.text.redact import Redactor
 from worker.config import Config
@@ -111,9 +110,7 @@ class Registry:
             try:
                 found += checks.group_warnings(self.config, await self._directory.groups())
             except Exception as error:  # Slack being down must not stop a start-up.
-                why = (
-                    error.response.get("error") if isinstance(error, SlackApiError) else type(error).__name__
-                )
+                why = error_code(error)
                 found.append(f"Slack's user groups cannot be read ({why}). Until they can, none counts.")
         return [self.redactor(warning) for warning in found]
 

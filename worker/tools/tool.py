@@ -11,6 +11,7 @@ from typing import Literal
 from pydantic import JsonValue
 
 from shared import limits
+from shared.model.plan import Effect
 from shared.text.redact import Redactor
 from worker.config.schemas import Schema, argument_problems
 from worker.config.tools import Command, Server
@@ -49,6 +50,10 @@ class Tool(ABC):
     timeout: float
     killable: bool
     target: str  # From `target_of`.
+
+    @property
+    def effect(self) -> Effect:
+        return Effect.WRITE if self.writes else Effect.READ
 
     @property
     def fingerprint(self) -> str:

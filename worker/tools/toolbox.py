@@ -1,10 +1,10 @@
 """The tools and runbooks that one person may use in one place."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from shared.errors import UserError
-from shared.model.plan import MODEL_TOOLS, Step
+from shared.model.plan import MODEL_TOOLS, Step, UnboundStep
 from shared.text.redact import Redactor
 from worker.config import Config
 from worker.config.fields import suggest
@@ -38,7 +38,7 @@ class Toolbox:
             raise UserError(f"{name[:200]} cannot be used now. {self.unavailable[server]}")
         raise UserError(f"There is no tool {name[:200]!r}. {suggest(name, [*self.tools, *MODEL_TOOLS])}")
 
-    def bind(self, steps: list[Step], finished: list[Step]) -> list[Step]:
+    def bind(self, steps: Sequence[UnboundStep], finished: list[Step]) -> list[Step]:
         """Check a whole plan, and fill in what only the configuration may say. Raises UserError."""
         return bind(steps, finished, find=self.find, approval=self.config.approval, redactor=self.redactor)
 

@@ -2,9 +2,9 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, model_validator
 
 from shared.model.contract import RunRequest
 from shared.model.plan import Author, Step
@@ -23,8 +23,8 @@ class Job(StrEnum):
 
     RECALL = "recall"  # RunRequest -> Background
     PLAN = "plan"  # PlanJob -> Proposal
-    THINK = "think"  # ThinkJob -> Thoughts: search, summarize and draft steps, and the answer
-    READ = "read"  # Call -> StepResult
+    THINK = "think"  # BatchJob -> BatchOutputs: search, summarize and draft steps, and the answer
+    READ = "read"  # ToolCall -> StepResult
     WRITE = "write"  # WriteOrder -> WriteResult
     MEMBERSHIP = "membership"  # MembershipJob -> list[str], the groups that the person is in now
     NOTIFY = "notify"  # NotifyJob -> Notified
@@ -61,7 +61,16 @@ class StepResult(Wire):
 class StepReport(Wire):
     step: Step
     progress: Progress
-    data: JsonValue = None  # A write's structured result, which references point into.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        """Format 1 kept a write's structured result beside its progress."""
+        return (
+            stored | {"progress": stored["progress"] | {"data": stored["data"]}}
+            if "data" in stored
+            else stored
+        )
 
 
 class Background(Wire):
@@ -110,7 +119,7 @@ class PlanJob(Wire):
 
     purpose: Literal["plan", "review", "fill"]
     fill: list[str] = Field(default_factory=list)
-    brief: Brief | None = None  # As in ThinkJob; ask `getBrief` with no steps.
+    brief: Brief | None = None  # As in BatchJob; ask `getBrief` with no steps.
 
 
 class Proposal(Wire):

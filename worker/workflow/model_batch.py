@@ -30,9 +30,9 @@ class _Batch:
 
 
 class ModelBatches:
-    def __init__(self, state: RunState, in_background: Callable[[Coroutine[Any, Any, None]], None]) -> None:
+    def __init__(self, state: RunState, spawn: Callable[[Coroutine[Any, Any, None]], None]) -> None:
         self._state = state
-        self._in_background = in_background
+        self._spawn = spawn
         self._batches: dict[int, _Batch] = {}
         self._started = 0
 
@@ -83,7 +83,7 @@ class ModelBatches:
         self._started += 1
         batch = self._batches[self._started] = _Batch(ids, state.epoch)
         job = BatchJob(number=self._started, steps=ids, brief=calls.if_small(snapshots.brief_for(state, ids)))
-        self._in_background(self._follow(batch, calls.start(Job.THINK, job, BatchOutputs)))
+        self._spawn(self._follow(batch, calls.start(Job.THINK, job, BatchOutputs)))
         return batch
 
     def _is_needed(self, batch: _Batch) -> bool:

@@ -14,7 +14,8 @@ from bot.slack.views.forms import Form, FormContext, answers, open_form, open_wh
 from shared.errors import UserError
 from shared.model.contract import Actor, Cancel, Guidance, Resolution, Signal, SlackOrigin, Vote
 from shared.slack.buttons import Action, Button
-from shared.temporal.runs import RunEnded, RunNotFound, new_id
+from shared.temporal.errors import RunEnded, RunNotFound
+from shared.temporal.runs import new_id
 from shared.wire import encode
 
 

@@ -7,10 +7,10 @@ from slack_sdk.errors import SlackApiError
 from bot.slack import access
 from bot.slack.context import Payload, SlackContext
 from bot.slack.find_runs import EXPECTING, runs_in
-from bot.slack.interaction import SLACK_FAILURES
 from shared.model.contract import ThreadLost
-from shared.slack.client import error_code
-from shared.temporal.runs import RunEnded, RunNotFound
+from shared.slack.client import SLACK_FAILURES, error_code
+from shared.slack.messages import is_ours, read_messages
+from shared.temporal.errors import RunEnded, RunNotFound
 
 ARCHIVED = "The channel was archived. Start the run again in another channel."
 CHANNEL_DELETED = "The channel was deleted. Start the run again in another channel."
@@ -40,7 +40,7 @@ async def on_channel_lost(context: SlackContext, channel: str, reason: str) -> N
 
 async def on_message_deleted(context: SlackContext, channel: str, ts: str, message: Payload) -> None:
     """The run is found by its thread, since an event need not carry a message's metadata."""
-    root, ours = message.get("thread_ts") or ts, message.get("bot_id") == context.workspace.bot_id
+    root, ours = message.get("thread_ts") or ts, is_ours(message, context.workspace)
     runs = await runs_in(context, channel, root, EXPECTING if ours else ())
     if not (open_runs := [run.workflow_id for run in runs if not run.status.is_end]):
         return
@@ -54,7 +54,7 @@ async def on_message_deleted(context: SlackContext, channel: str, ts: str, messa
 async def _is_gone(context: SlackContext, channel: str, root: str) -> bool:
     """A deleted root that has replies stays as a placeholder, and its thread goes on."""
     try:
-        await context.slack.conversations_replies(channel=channel, ts=root, limit=1)
+        await read_messages(context.slack, channel, root, most=1)
     except SlackApiError as error:
         if error_code(error) != "thread_not_found":
             raise

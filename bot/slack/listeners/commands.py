@@ -17,14 +17,15 @@ from bot.slack.views import forms, home, runbooks
 from bot.slack.views.forms import FormContext, answers, open_form
 from bot.slack.views.inbox import inbox, row
 from shared.errors import UserError
-from shared.model.audit import audit_text
 from shared.model.contract import Cancel, RunbookCall, SlackOrigin
 from shared.model.record import Record
 from shared.model.views import Summary
 from shared.slack import blocks
 from shared.slack.client import Block
 from shared.slack.decoding import decode
-from shared.temporal.runs import NoWorker, RunNotFound, new_id
+from shared.temporal.errors import NoWorker, RunNotFound
+from shared.temporal.runs import new_id
+from shared.text.audit import audit_text
 
 
 async def on_command(interaction: Interaction, command: Payload) -> None:

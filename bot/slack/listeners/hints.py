@@ -2,12 +2,14 @@
 
 from contextlib import suppress
 
-from bot.slack.find_runs import in_own_thread, replies, runs_in, steered_by
-from bot.slack.interaction import SLACK_FAILURES, Interaction
+from bot.slack.find_runs import in_own_thread, runs_in, steered_by
+from bot.slack.interaction import Interaction
 from bot.slack.parsing.message import UserMessage
 from shared.model.contract import Name
 from shared.model.views import Summary
 from shared.slack import blocks
+from shared.slack.client import SLACK_FAILURES
+from shared.slack.messages import is_ours, read_messages
 from shared.wire import Wire, encode
 
 START_INSTEAD = "start_instead"
@@ -56,10 +58,10 @@ async def finished(interaction: Interaction, said: UserMessage) -> None:
     """Once. The thread itself shows whether they have replied before, so every bot agrees."""
     context = interaction.context
     with suppress(*SLACK_FAILURES):
-        for message in reversed(await replies(context, said.channel, said.root)):
+        for message in reversed(await read_messages(context.slack, said.channel, said.root)):
             if float(message["ts"]) >= float(said.ts):
                 continue
-            if message.get("bot_id") == context.workspace.bot_id:
+            if is_ours(message, context.workspace):
                 break
             earlier = UserMessage.of(message, said.channel, context.workspace.bot_user_id)
             if earlier and earlier.user == said.user and not (earlier.left_alone or earlier.mentions_bot):

@@ -10,7 +10,6 @@ from bot.slack.find_runs import (
     JUST_IN_CASE,
     id_of_message,
     in_own_thread,
-    replies,
     run_that_opened,
     runs_in,
     steered_by,
@@ -26,7 +25,8 @@ from shared.errors import UserError
 from shared.model.contract import Cancel, Guidance, SlackOrigin, Withdrawal
 from shared.model.views import Summary
 from shared.slack.decoding import decode
-from shared.temporal.runs import NoWorker, RunEnded, RunNotFound
+from shared.slack.messages import read_messages
+from shared.temporal.errors import NoWorker, RunEnded, RunNotFound
 
 YOUNG_THREAD_SECONDS = 10
 
@@ -82,7 +82,7 @@ async def on_start_instead(interaction: Interaction, action: Payload) -> None:
     """The author of a mention that became guidance meant it as a task of its own."""
     context, offer = interaction.context, hints.Offer.model_validate_json(action["value"])
     interaction.thread_ts = offer.thread_ts
-    thread = await replies(context, offer.channel, offer.thread_ts, since=offer.message_ts)
+    thread = await read_messages(context.slack, offer.channel, offer.thread_ts, oldest=offer.message_ts)
     message = next((message for message in thread if message["ts"] == offer.message_ts), {})
     said = UserMessage.of(message, offer.channel, context.workspace.bot_user_id)
     if not said or said.user != interaction.user:

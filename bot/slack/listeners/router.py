@@ -23,7 +23,7 @@ from bot.slack.views.forms import Form, FormContext, refusal
 from shared.errors import UserError
 from shared.slack.buttons import Action
 from shared.slack.decoding import decode
-from shared.temporal.runs import TemporalDown
+from shared.temporal.errors import TemporalDown
 
 ACK_SECONDS = 2.2  # Slack allows 3, and the network needs its share.
 LAST_RETRY = 3

@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from bot.slack import access
-from bot.slack.interaction import SLACK_FAILURES, Interaction
+from bot.slack.interaction import Interaction
 from shared.model.contract import Status
 from shared.model.views import Summary
 from shared.slack import blocks
 from shared.slack.blocks import Inline
-from shared.slack.client import Block
+from shared.slack.client import SLACK_FAILURES, Block
 from shared.temporal import search
 from shared.temporal.runs import Runs
 

@@ -26,7 +26,8 @@ from shared.slack import blocks
 from shared.slack.blocks import Element
 from shared.slack.client import Block
 from shared.slack.decoding import decode
-from shared.temporal.runs import WORKER_TIMEOUT, NoWorker
+from shared.temporal.errors import NoWorker
+from shared.temporal.runs import WORKER_TIMEOUT
 from shared.wire import encode
 
 PICK = "pick_runbook"

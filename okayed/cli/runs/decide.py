@@ -8,12 +8,13 @@ from okayed.cli.exits import Exit
 from okayed.cli.keyboard import agrees, text_of
 from okayed.cli.output import DecisionRefused, print_json, print_lines, say
 from okayed.cli.runs.client import checking_input, me, open_runs
-from okayed.cli.runs.display import ask_lines, next_commands, plan_lines, status_text
+from okayed.cli.runs.display import ask_lines, next_commands, plan_lines, progress_marks, status_text
 from shared import limits
 from shared.model.contract import Cancel, Guidance, Resolution, Signal, Verdict, Vote
 from shared.model.plan import Revision, with_dependents
 from shared.model.record import Ask, Record
-from shared.temporal.runs import NoWorker, RunEnded, Runs
+from shared.temporal.errors import NoWorker, RunEnded
+from shared.temporal.runs import Runs
 
 
 async def approve(arguments: Namespace) -> Exit:
@@ -101,7 +102,7 @@ async def resolve(arguments: Namespace) -> Exit:
             raise DecisionRefused(f"There is no pause {pause} yet. The run is at pause {ask.number}.")
         if choice not in ask.choices:
             raise DecisionRefused(f"The choices here are: {', '.join(ask.choices)}.")
-        held = plan_lines(record, {id: step.status for id, step in record.progress.items()})
+        held = plan_lines(record, progress_marks(record))
         print_lines([*(held if ask.kind == "held" else ()), *ask_lines(record, ask)], screen)
         if pause is None:
             _confirm(f"Answer pause {ask.number} with {choice}?", f"--pause {ask.number}", screen)

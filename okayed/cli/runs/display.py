@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
-from shared.model.audit import ASKED_FOR, who, write_lines
 from shared.model.plan import difference
 from shared.model.record import Ask, Record
 from shared.model.views import receipt
+from shared.text.audit import ASKED_FOR, who, write_lines
+from shared.text.outcomes import STANDINGS, standings
 from shared.text.plan import (
     argument_lines,
     indented,
@@ -15,6 +16,7 @@ from shared.text.plan import (
     revision_lines,
     step_heading,
     when,
+    writes_in,
 )
 from shared.text.reveal import visible
 
@@ -27,7 +29,6 @@ def run_lines(record: Record) -> list[str]:
     ]
     if thread := record.thread:
         lines.append(visible(f"Slack: {thread.lost or thread.link or thread.channel}"))
-    marks = {id: step.status for id, step in record.progress.items() if step.status != "pending"}
     sections = {
         "Guidance": [line for entry in record.guidance if not entry.withdrawn for line in quoted(entry.text)],
         "Steps that went wrong": [
@@ -48,13 +49,19 @@ def run_lines(record: Record) -> list[str]:
         "Why it ended": quoted(record.ending.reason if record.ending else None),
     }
     if record.plan:
-        lines += ["", *plan_lines(record, marks)]
+        lines += ["", *plan_lines(record, progress_marks(record))]
     for title, body in sections.items():
         if body:
             lines += ["", title, *indented(body)]
     if ask := record.open_ask:
         lines += ["", *ask_lines(record, ask), *indented(next_commands(record, ask))]
     return lines
+
+
+def progress_marks(record: Record) -> dict[str, str]:
+    return {
+        id: STANDINGS[standing].words for id, standing in standings(record).items() if standing != "pending"
+    }
 
 
 def status_text(record: Record) -> str:
@@ -68,8 +75,6 @@ def status_text(record: Record) -> str:
 
 def plan_lines(record: Record, marks: Mapping[str, str]) -> list[str]:
     plan = record.revisions[-1]
-    writes = sum(step.writes for step in plan.remaining)
-    count = {0: "no writes", 1: "1 write"}.get(writes, f"{writes} writes")
     offline = ", made without a model" if plan.author == "offline" else ""
     lines = revision_lines(plan, marks)
     if plan.number > 1:
@@ -84,7 +89,7 @@ def plan_lines(record: Record, marks: Mapping[str, str]) -> list[str]:
             for how, these in steps.items()
             if these
         ]
-    return [f"Plan, revision {plan.number} ({count}{offline})", *indented(lines)]
+    return [f"Plan, revision {plan.number} ({writes_in(plan)}{offline})", *indented(lines)]
 
 
 def ask_lines(record: Record, ask: Ask) -> list[str]:

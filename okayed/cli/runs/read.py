@@ -13,11 +13,13 @@ from okayed.cli.runs.client import channel_id, me, open_runs
 from okayed.cli.runs.dates import time_range
 from okayed.cli.runs.display import run_lines
 from shared.errors import UserError
-from shared.model.audit import Audit, audit_of, audit_text
+from shared.model.audit import Audit, audit_of
 from shared.model.contract import Status
 from shared.model.views import State, Summary
+from shared.temporal.errors import TemporalDown
 from shared.temporal.namespace import retention
-from shared.temporal.runs import LIST_TIMEOUT, Runs, TemporalDown
+from shared.temporal.runs import LIST_TIMEOUT, Runs
+from shared.text.audit import audit_text
 from shared.text.plan import when
 
 LARGEST_PAGE = 1000  # Temporal's own.

@@ -12,7 +12,8 @@ from okayed.cli.runs.client import channel_id, checking_input, me, open_runs
 from shared import limits
 from shared.model.contract import CatalogRequest, RunbookCall, RunRequest, SlackOrigin
 from shared.settings import load_settings
-from shared.temporal.runs import TemporalDown, new_id
+from shared.temporal.errors import TemporalDown
+from shared.temporal.runs import new_id
 from shared.text.reveal import show_value, visible
 
 

@@ -15,11 +15,14 @@ from okayed.cli.output import print_json, print_lines, say
 from okayed.cli.runs.client import open_runs
 from okayed.cli.runs.display import next_commands, status_text
 from shared.errors import UserError
-from shared.model.audit import audit_of, describe
+from shared.model.audit import audit_of
 from shared.model.contract import Status
-from shared.model.record import Record, StepStatus
+from shared.model.record import Record
 from shared.model.views import State
-from shared.temporal.runs import NoWorker, Runs, TemporalDown
+from shared.temporal.errors import NoWorker, TemporalDown
+from shared.temporal.runs import Runs
+from shared.text.audit import describe
+from shared.text.outcomes import STANDINGS, standings
 from shared.text.plan import indented, quoted, step_heading, when
 from shared.text.reveal import visible
 
@@ -32,15 +35,7 @@ ENDINGS = {
     Status.CANCELLED: Exit.CANCELLED,
     Status.EXPIRED: Exit.EXPIRED,
 }
-MARKS: dict[StepStatus, tuple[str, str]] = {
-    "pending": ("·", "dim"),
-    "running": ("▶", "bold cyan"),
-    "done": ("✓", "green"),
-    "failed": ("✗", "red"),
-    "unknown": ("?", "bold yellow"),
-    "skipped": ("-", "dim"),
-    "blocked": ("-", "dim"),
-}
+STYLES = {"●": "bold cyan", "✓": "green", "✕": "red", "?": "bold yellow"}
 
 
 async def watch(arguments: Namespace) -> Exit:
@@ -98,7 +93,7 @@ def _events(record: Record, *, steps: bool) -> Iterator[tuple[str, list[str]]]:
         events += [
             (at, visible(f"Step {step.id}: {progress.status}"), [])
             for step in record.plan.steps
-            if not step.writes
+            if step.effect.is_repeatable
             and (progress := record.progress.get(step.id))
             and (at := progress.started_at if progress.status == "running" else progress.seen_at)
         ]
@@ -110,13 +105,13 @@ def _events(record: Record, *, steps: bool) -> Iterator[tuple[str, list[str]]]:
 
 def _checklist(record: Record, console: Console) -> Group:
     rows: list[Text] = []
-    first_unfinished = None
+    first_unfinished, standing = None, standings(record)
     for step in record.plan.steps if record.plan else ():
         progress = record.progress[step.id]
-        mark, style = MARKS[progress.status]
+        mark = STANDINGS[standing[step.id]].mark
         if first_unfinished is None and progress.status != "done":
             first_unfinished = len(rows)
-        rows.append(Text(f"{mark} {step_heading(step)}", style))
+        rows.append(Text(f"{mark} {step_heading(step)}", STYLES.get(mark, "dim")))
         if progress.status == "running":
             rows += [Text(line, "dim") for line in indented(quoted(progress.tail)[-3:], 4)]
     foot = [Text(status_text(record).capitalize(), "bold")]

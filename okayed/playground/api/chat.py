@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from okayed.playground.api.arguments import Arguments
-from okayed.playground.api.blocks import accept_blocks
+from okayed.playground.blocks import accept_blocks
 from okayed.playground.errors import ApiError
 from okayed.playground.sample import BOT, Channel, dm_with_bot
 from okayed.playground.seen import Message

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from okayed.playground.api.arguments import Arguments
-from okayed.playground.api.blocks import accept_view
+from okayed.playground.blocks import accept_view
 from okayed.playground.errors import ApiError, NotPossible
 from okayed.playground.sample import APP, BOT_ID, TEAM
 from okayed.playground.seen import View

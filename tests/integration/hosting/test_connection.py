@@ -98,8 +98,8 @@ async def test_an_absent_server_is_an_error_that_names_the_fix():
 
 def test_cryptography_is_not_imported_without_a_key():
     code = (
-        "import sys; from shared.temporal.connection import Settings, data_converter; data_converter(Settings());"
-        "print('cryptography' in sys.modules)"
+        "import sys; from shared.temporal.connection import Settings, data_converter;"
+        "data_converter(Settings()); print('cryptography' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 

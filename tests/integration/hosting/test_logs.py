@@ -28,7 +28,7 @@ log.info("started", nested={"key": [secret]}, error=ValueError(secret), count=2)
 for name in ("slack_sdk.web", "slack_bolt.AsyncApp", "openai", "httpx2", "mcp.client", "aiohttp.access"):
     logging.getLogger(name).setLevel("DEBUG")
     logging.getLogger(name).info("body: %s", words)
-logging.getLogger("slack_sdk").warning("lost wss://me:pw@slack.test/link?ticket=%s with %s", words, secret)
+logging.getLogger("slack_sdk").warning("lost wss://me:pw@slack.test/link?progress=%s with %s", words, secret)
 
 def fail(local):
     try:
@@ -58,7 +58,7 @@ def test_json_lines_carry_context_and_no_secrets_or_words_even_at_debug():
     assert {line["run_id"] for line in lines} == {"agent-1"}
     assert detail["level"] == "debug"
     assert (started["nested"], started["count"]) == ({"key": ["[redacted]"]}, 2)
-    assert warning["event"] == "lost wss://slack.test/link?ticket=... with [redacted]"
+    assert warning["event"] == "lost wss://slack.test/link?progress=... with [redacted]"
     assert "invalid_blocks" in failed["exception"]
     assert "hunter" not in output
     assert "layoffs" not in output

@@ -8,7 +8,7 @@ import pytest
 from bot.slack.context import SlackContext
 from bot.slack.stale_cards import Sweeper
 from shared.slack import blocks
-from shared.slack.buttons import MESSAGE_EVENT, Action, Button
+from shared.slack.buttons import Action, Button
 from shared.slack.directory import Directory
 from shared.temporal.runs import new_id
 from tests.support.door import CONFIG, all_runs, announce, closed, finished_run, guidance, next_card, started
@@ -135,7 +135,7 @@ async def test_a_click_on_a_forgotten_run_takes_the_buttons_off(stack):
         channel=INCIDENTS,
         text="A plan from long ago",
         blocks=[blocks.actions(blocks.button("Approve", Action.APPROVE, Button(run=run, revision=1)))],
-        metadata={"event_type": MESSAGE_EVENT, "event_payload": {"run": run, "key": "plan"}},
+        metadata={"event_type": "okayed_message", "event_payload": {"run": run, "key": "plan"}},
     )
     card = await app.slack.wait_for_message(button="Approve")
     await app.slack.requester.click(card, "Approve")

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, JsonValu
 from pydantic_core import from_json
 
 from shared.errors import UserError
-from shared.model.plan import MODEL_TOOLS, Reference, Step
+from shared.model.plan import MODEL_TOOLS, Reference, UnboundStep
 from shared.wire import explain
 
 Schema = dict[str, Any]
@@ -93,12 +93,11 @@ class ProposedStep(BaseModel, coerce_numbers_to_str=True):
     open: list[_Open] = []
     retry_for: float | None = Field(default=None, allow_inf_nan=False)
 
-    def unbound(self) -> Step:
-        return Step(
+    def unbound(self) -> UnboundStep:
+        return UnboundStep(
             id=self.id,
             description=self.description,
             tool=self.tool,
-            effect="write",  # Until binding says what it really is.
             after=self.after,
             arguments=self.arguments,
             references={each.argument: Reference(**each.model_dump()) for each in self.references},

@@ -6,7 +6,8 @@ from shared.model.record import Ask
 from shared.slack import blocks
 from shared.slack.blocks import Inline, paragraph, text
 from shared.slack.client import Block
-from worker.thread.render.wording import RenderContext, brief, count
+from shared.text.plan import count
+from worker.thread.render.wording import RenderContext, brief
 
 NEEDS_SHOWN = 5
 FIX = "Fix [approval] in okayed.toml, then ask again."

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 
 from shared.model.contract import Choice, Status
 from shared.model.plan import Revision, with_dependents
-from shared.model.record import Ask, Record
+from shared.model.record import Ask, AskOutcome, Record
 from shared.slack import blocks
 from shared.slack.blocks import Element, Inline, paragraph, text
 from shared.slack.buttons import Action, Button
 from shared.slack.client import Block, escape
+from shared.text.outcomes import DECIDED, STANDINGS, Standing, capitalised, outcome_words, standings
+from shared.text.plan import count, duration, writes_in
 from worker.thread.render import approvers, values
-from worker.thread.render.steps import Standing, StepList, changes, standings
-from worker.thread.render.wording import RenderContext, brief, count, duration, when
+from worker.thread.render.steps import StepList, changes
+from worker.thread.render.wording import RenderContext, brief, when
 
 # What is to be decided stays on the card only if it leaves room for all that a later edit may add.
 CONTENT_WEIGHT, CONTENT_BLOCKS = 5_500, 30
@@ -27,23 +29,6 @@ CHOICES: dict[Choice, str] = {
     "replan": "Plan again",
     "continue": "Continue as approved",
     "kill": "Kill",
-}
-DECIDED = {
-    "approve": "✓ Approved by ",
-    "reject": "Rejected by ",
-    "drop": "Steps were dropped by ",
-    "retry": "Retry approved by ",
-    "skip": "Skipped by ",
-    "done": "It went through, says ",
-    "replan": "A new plan was asked for by ",
-    "continue": "Continued as approved by ",
-    "kill": "Killed by ",
-}
-CLOSED = {
-    "auto": "Started without asking, since it writes nothing.",
-    "answered": "Answered.",
-    "reported": "Its outcome came in after all, so there is nothing to decide.",
-    "expired": "Expired: nobody answered in time.",
 }
 PAUSES = {
     "question": "A question before planning",
@@ -61,17 +46,6 @@ ADVICE = {
     "unknown": "Check whether it went through before you choose.",
     "held": "Read the guidance, then say whether the approved writes should go on.",
     "kill": "The run is ending, and waits for this so that its outcome is known.",
-}
-TOTALS: dict[Standing, str] = {
-    "done": "✓ Done",
-    "running": "● Running",
-    "failed": "✕ Failed",
-    "unknown": "? Outcome unknown",
-    "vouched": "? Said to have gone through",
-    "passed": "? Skipped, but may have run",
-    "skipped": "– Skipped",
-    "blocked": "– Not run",
-    "pending": "○ To do",
 }
 
 
@@ -108,7 +82,7 @@ def card(context: RenderContext, ask: Ask) -> Card:
     shown = [blocks.section(f"*{headline}*{replaced}"), *content]
     shown += _running(record, checklist) if checklist else []
     shown += [] if ask.outcome else _advice(record, ask)
-    shown.append(_outcome(context, ask) if ask.outcome else approvers.tally(context, ask))
+    shown.append(_outcome(context, ask, ask.outcome) if ask.outcome else approvers.tally(context, ask))
     if buttons := _buttons(record, ask):
         shown.append(blocks.actions(*buttons))
     if notes := _footnotes(record, ask, plan):
@@ -129,11 +103,8 @@ def _numbered(headline: str, pages: list[list[Block]]) -> list[list[Block]]:
 
 
 def _plan_headline(plan: Revision) -> str:
-    writes = sum(step.writes for step in plan.remaining)
     name = "Plan" if plan.number == 1 else f"Revision {plan.number}"
-    return (
-        f"{name} · {count(len(plan.remaining), 'step')}, {count(writes, 'write') if writes else 'no writes'}"
-    )
+    return f"{name} · {count(len(plan.remaining), 'step')}, {writes_in(plan)}"
 
 
 def _plan(record: Record, plan: Revision, steps: StepList) -> list[Block]:
@@ -182,7 +153,11 @@ def _totals(record: Record, plan: Revision, marked: Mapping[str, Standing]) -> l
     steps, ids = StepList(plan), defaultdict[str, list[str]](list)
     for id, standing in marked.items():
         ids["blocked" if standing == "pending" and record.ending else standing].append(id)
-    lines = [paragraph(f"{label}: {steps.named(ids[each])}") for each, label in TOTALS.items() if each in ids]
+    lines = [
+        paragraph(f"{label.mark} {capitalised(label.words)}: {steps.named(ids[standing])}")
+        for standing, label in STANDINGS.items()
+        if standing in ids
+    ]
     return [blocks.rich(*lines)] if lines else []
 
 
@@ -201,12 +176,11 @@ def _running(record: Record, plan: Revision) -> list[Block]:
     return [blocks.rich(parts[0], *tails, *parts[1:RUNNING_SHOWN])] if parts else []
 
 
-def _outcome(context: RenderContext, ask: Ask) -> Block:
-    record, outcome = context.record, ask.outcome or ""
-    said: list[Inline] = [CLOSED.get(outcome)]
+def _outcome(context: RenderContext, ask: Ask, outcome: AskOutcome) -> Block:
+    record = context.record
+    said: list[Inline] = [capitalised(f"{outcome_words(outcome)}.")]
     if outcome in DECIDED:
-        deciders = ask.in_favour if outcome in ("approve", "retry") else ask.votes[-1:]
-        said = [DECIDED[outcome], *context.people([vote.by.id for vote in deciders]), "."]
+        said = [f"{DECIDED[outcome][1]} ", *context.people(ask.deciders), "."]
     elif outcome == "ended" and (ending := record.ending):
         if ask.kind == "kill":
             said = ["The wait is over. The receipt below says how it ended."]
@@ -216,8 +190,8 @@ def _outcome(context: RenderContext, ask: Ask) -> Block:
             said = [f"The run ended ({ending.status}) before this was decided."]
     elif outcome == "auto" and not record.revisions[ask.revision - 1].remaining:
         said = ["Nothing is left to do, so there is nothing to approve."]
-    elif outcome == "replaced":
-        said = ["Guidance came in, so this no longer stands." if ask.kind == "plan" else "No longer needed."]
+    elif outcome == "replaced" and ask.kind == "plan":
+        said = ["Guidance came in, so this no longer stands."]
     if ask.kind == "plan" and ask.revision < len(record.revisions):
         said.append(f" Replaced by revision {ask.revision + 1}.")
     feedback = ask.votes[-1].feedback if ask.votes and outcome in ("reject", "drop") else None

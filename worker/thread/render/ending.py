@@ -8,9 +8,11 @@ from shared.slack import blocks
 from shared.slack.blocks import Element, Inline, paragraph, text
 from shared.slack.buttons import Action, Button
 from shared.slack.client import Block, escape
+from shared.text.outcomes import STANDINGS, standings
+from shared.text.plan import count
 from worker.thread.render import markdown, values
-from worker.thread.render.steps import MARKS, StepList, standings
-from worker.thread.render.wording import RenderContext, brief, count
+from worker.thread.render.steps import StepList
+from worker.thread.render.wording import RenderContext, brief
 
 HEADLINES = {
     Status.COMPLETED: "Done",
@@ -19,8 +21,6 @@ HEADLINES = {
     Status.EXPIRED: "Expired",
     Status.FAILED: "Failed",
 }
-OUTCOMES = {"done": "done", "failed": "failed", "unknown": "outcome unknown", "running": "outcome unknown"}
-UNDONE = {"skipped": "skipped", "blocked": "an earlier step did not succeed", "failed": "failed"}
 AFTER_RESET = "This run was reset in Temporal, and may have written more before that than is listed here."
 
 
@@ -104,11 +104,12 @@ def _write(context: RenderContext, write: Write, uses: Counter[tuple[str, str | 
     rarest = sorted(filter(None, short), key=lambda each: uses[step.tool, each])[:3]
     shown = [each for each in filter(None, short) if each in rarest]
     given = ", ".join([*shown, *(["…"] if len(shown) < len(short) else [])])
+    mark, words, is_trouble = STANDINGS[write.outcome]
     said: list[Inline] = [
-        f"{MARKS[write.outcome]} ",
+        f"{mark} ",
         text(values.reveal(step.tool), code=True),
         f" {given} · " if given else " ",
-        text(OUTCOMES[write.outcome], bold=write.outcome != "done"),
+        text(words, bold=is_trouble),
         write.detail and f": {brief(write.detail, 200)}",
     ]
     if write.vouched_by and write.outcome == "unknown":
@@ -128,7 +129,8 @@ def _other_steps(record: Record, ending: Ending) -> list[Element]:
     doubtful = {record.step(w.revision, w.step_id).call for w in record.writes if w.outcome == "unknown"}
     for step in record.plan.steps:
         if standing[step.id] != "done" and not (doubtful and step.call in doubtful):
-            why = UNDONE.get(standing[step.id])
+            _, words, is_trouble = STANDINGS[standing[step.id]]
+            why = "an earlier step did not succeed" if standing[step.id] == "blocked" else words
             title = steps.title(step, brief(step.description, 100))
-            undone.append(paragraph(*title, why and text(f" ({why})", italic=True)))
+            undone.append(paragraph(*title, text(f" ({why})", italic=True) if is_trouble else None))
     return [*parts, paragraph(text("Not done", bold=True)), *undone] if undone else parts

@@ -11,20 +11,17 @@ from shared.model.plan import REQUESTER
 from shared.model.record import Ask, Ending, Posted, RecordedGuidance
 from shared.slack import blocks
 from shared.slack.blocks import text
-from shared.slack.buttons import Action
+from shared.slack.buttons import Action, without_buttons
 from shared.slack.client import Block
+from shared.text.outcomes import standings
 from shared.wire import encode
 from worker.thread.render import approvers, cards, ending, values
-from worker.thread.render.steps import standings
+from worker.thread.render.digest import Digest
 from worker.thread.render.wording import RenderContext, brief, when
 
 ROOT, STATUS = "root", "status"
 ROOT_WEIGHT = 3_000
 
-# A Posted digest is `BUTTONS.CONTENT`, two short hashes. It starts with OPEN while somebody has to decide,
-# and ends in SETTLED once it is never edited again.
-OPEN, SETTLED = "?", "!"
-PLAIN = f".plain{SETTLED}"  # Slack refused its blocks, so it went as bare text.
 GRANTING = (Action.APPROVE, f"{Action.RESOLVE}:retry", f"{Action.RESOLVE}:continue")
 NOT_SHOWN = (
     "Slack refused to show this properly, so it cannot be approved here. "
@@ -44,19 +41,13 @@ class Draft:
     pings: Collection[str] = ()  # The users whom posting it notifies. It only names any others.
 
     @cached_property
-    def digest(self) -> str:
+    def digest(self) -> Digest:
         buttons = [block for block in self.blocks if block["type"] == "actions"]
-        hashes = f"{_hash(buttons) if buttons else ''}.{_hash(self.blocks)}"
-        return f"{OPEN if self.is_open else ''}{hashes}{SETTLED if self.settled else ''}"
+        return Digest(_hash(buttons) if buttons else "", _hash(self.blocks), self.is_open, self.settled)
 
     def unapprovable(self) -> "Draft":
         """For a card whose content did not arrive as it was drawn."""
-        kept = [
-            block | {"elements": [each for each in block["elements"] if each["action_id"] not in GRANTING]}
-            if block["type"] == "actions"
-            else block
-            for block in self.blocks
-        ]
+        kept = without_buttons(self.blocks, GRANTING.__contains__)
         return replace(self, blocks=[*kept, blocks.context(NOT_SHOWN)])
 
 
@@ -73,10 +64,6 @@ def key_of(ask: Ask) -> str:
     return f"ask{ask.number}-{_stamp(ask.opened_at)}"
 
 
-def is_settled(posted: Posted | None) -> bool:
-    return bool(posted and posted.digest and posted.digest.endswith(SETTLED))
-
-
 def outline(context: RenderContext, posted: Mapping[str, Posted]) -> list[Draft]:
     """What has been sent for the last time is left out, without being drawn."""
     record = context.record
@@ -87,7 +74,7 @@ def outline(context: RenderContext, posted: Mapping[str, Posted]) -> list[Draft]
     ]
     for _, index, event in sorted(events, key=lambda each: each[0]):
         if isinstance(event, Ask):
-            drafts += [] if is_settled(posted.get(key_of(event))) else _ask(context, event)
+            drafts += [] if Digest.of(posted.get(key_of(event))).is_settled else _ask(context, event)
         elif (key := f"guidance{index}-{_stamp(event.at)}") not in posted:
             said = blocks.paragraph("Guidance from ", context.person(event.by.id))
             shown = blocks.rich(said, blocks.quote(values.readable(event.text)))

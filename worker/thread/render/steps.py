@@ -2,59 +2,21 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Literal
 
 from pydantic import JsonValue
 
 from shared.model.plan import Reference, Revision, Step, difference
-from shared.model.record import Record, StepStatus
+from shared.model.record import Record
 from shared.slack import blocks
 from shared.slack.blocks import Element, Inline, paragraph, text
 from shared.slack.client import Block
+from shared.text.outcomes import STANDINGS, Standing
+from shared.text.plan import REPEAT_WARNING, conditions, count
 from worker.thread.render import values
-from worker.thread.render.wording import brief, count, duration, one_line
+from worker.thread.render.wording import brief, one_line
 
 GROUP_FROM = 4
 CHANGES_SHOWN = 8
-# A write whose outcome is unknown stays in doubt, whether someone vouched for it or it was passed over.
-Standing = StepStatus | Literal["vouched", "passed"]
-MARKS: dict[Standing, str] = {
-    "pending": "○",
-    "running": "●",
-    "done": "✓",
-    "failed": "✕",
-    "unknown": "?",
-    "skipped": "–",
-    "blocked": "–",
-    "vouched": "?",
-    "passed": "?",
-}
-TROUBLE: dict[Standing, str] = {
-    "failed": "failed",
-    "unknown": "outcome unknown",
-    "skipped": "skipped",
-    "blocked": "not run",
-    "vouched": "said to have gone through",
-    "passed": "skipped, but may have run",
-}
-REPEAT_WARNING = "⚠ Repeats a write that has already run, or may have."
-
-
-def standings(record: Record) -> dict[str, Standing]:
-    """What has become of each step of the latest revision."""
-    found: dict[str, Standing] = {id: progress.status for id, progress in record.progress.items()}
-    last_try = {write.step_id: write for write in record.writes}
-    for write in record.writes:
-        id = write.step_id
-        if write.outcome != "unknown" or id not in found:
-            continue
-        if record.step(write.revision, id).call != record.step(len(record.revisions), id).call:
-            continue  # A later plan used the id for something else.
-        if found[id] == "done" and last_try[id] is write:
-            found[id] = "vouched"
-        elif found[id] == "skipped":
-            found[id] = "passed"
-    return found
 
 
 class StepList:
@@ -85,7 +47,7 @@ class StepList:
     def whole(self, step: Step, sent: Mapping[str, JsonValue] | None = None) -> list[Element]:
         """`sent` holds the values that its references took, once it has run."""
         call: list[Inline] = []
-        if step.effect != "model":
+        if step.effect.calls_tool:
             kind = text("Write ", bold=True) if step.writes else "Read "
             call = ["\n", kind, text(values.reveal(step.tool), code=True)]
         inline = [] if step.writes else _inline(step.arguments)  # Boxes are what sets a write apart.
@@ -99,8 +61,8 @@ class StepList:
         label = f"{self.numbers[step.id]}. {description}"
         if not (status := self._marked.get(step.id)):
             return [label]
-        trouble = TROUBLE.get(status)
-        return [f"{MARKS[status]} {label}", trouble and text(f" ({trouble})", bold=True)]
+        mark, words, is_trouble = STANDINGS[status]
+        return [f"{mark} {label}", text(f" ({words})", bold=True) if is_trouble else None]
 
     def named(self, ids: Sequence[str]) -> str:
         """By their numbers on the card, with neighbours as a range."""
@@ -136,14 +98,10 @@ class StepList:
             yield from self._unknowns(step)
 
     def _conditions(self, step: Step) -> list[Inline]:
-        notes = []
-        if step.after and step.effect != "model":
-            notes.append(f"only after {self.named(step.after)}")
-        if step.retry_for:
-            notes.append(f"tried until it succeeds, for up to {duration(step.retry_for)}")
+        notes = conditions(step, self.named)
         return [
             text(f" · {' · '.join(notes)}", italic=True) if notes else None,
-            text(f"\n{REPEAT_WARNING}", bold=True) if step.id in self._revision.repeats else None,
+            text(f"\n⚠ {REPEAT_WARNING}", bold=True) if step.id in self._revision.repeats else None,
         ]
 
     def _unknowns(self, step: Step) -> list[Element]:

@@ -2,64 +2,42 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Mapping
 
 from pydantic import JsonValue
 
 from shared.slack.blocks import Element, box, paragraph, text
-from shared.text.reveal import visible
+from shared.text.reveal import unmistakable
 
 SHORT_CHARS = 80
 LEGEND = "␣ is a space, and ⟨…⟩ a character that is invisible or looks like another."
 
 _NAMED = {"\t": "⟨tab⟩", "\n": "⟨newline⟩", "\r": "⟨return⟩", " ": "␣"}
-# The signs that this notation uses, what resembles them, and what resembles a hyphen.
-_LOOK_ALIKE = re.compile("[⟨⟩␣\u2329\u232a\u3008\u3009\u2010-\u2012\u2212]")
-_UNUSUAL = re.compile(r"[^\n -~]")
 _EDGES = re.compile(r"[ \n]+")
-_WORD = re.compile(r"[^\W\d_]+")
-_POSES_AS_LATIN = re.compile("[\u0370-\u052f\u13a0-\u13ff\uff21-\uff5a\U0001d400-\U0001d7ff]")
 _DISTURBING = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e001f]"
 )
 
 
-def _spelt(match: re.Match[str]) -> str:
-    return "".join(_NAMED.get(each) or f"⟨U+{ord(each):04X}⟩" for each in match[0])
-
-
-def _if_hidden(match: re.Match[str]) -> str:
-    character, before = match[0], match.string[match.start() - 1 : match.start()]
-    # An accent on a plain letter draws the same as the single accented letter, which is another value.
-    loose_accent = unicodedata.combining(character) and before.isascii()
-    hidden = visible(character) != character or loose_accent or _LOOK_ALIKE.match(character)
-    return _spelt(match) if hidden else character
-
-
-def _if_mixed(match: re.Match[str]) -> str:
-    word = match[0]
-    return _POSES_AS_LATIN.sub(_spelt, word) if any(map(str.isascii, word)) else word
+def _spelt(characters: str) -> str:
+    return "".join(_NAMED.get(each) or f"⟨U+{ord(each):04X}⟩" for each in characters)
 
 
 def _if_at_an_edge(match: re.Match[str]) -> str:
     if match.start() == 0 or match.end() == len(match.string):
-        return _spelt(match)
+        return _spelt(match[0])
     *ended, indent = match[0].split("\n")
     return "\n".join([*("␣" * len(spaces) for spaces in ended), indent])
 
 
 def reveal(words: str) -> str:
     """Spell out whatever could not be seen, or could be taken for something else."""
-    words = _UNUSUAL.sub(_if_hidden, words)
-    if _POSES_AS_LATIN.search(words):
-        words = _WORD.sub(_if_mixed, words)
-    return _EDGES.sub(_if_at_an_edge, words)
+    return _EDGES.sub(_if_at_an_edge, unmistakable(words, _spelt))
 
 
 def readable(words: str) -> str:
     """Prose, with only the characters that would reorder or break it spelt out."""
-    return _DISTURBING.sub(_spelt, words.replace("\r\n", "\n"))
+    return _DISTURBING.sub(lambda match: _spelt(match[0]), words.replace("\r\n", "\n"))
 
 
 def quoted(value: JsonValue, indent: int | None = None) -> str:

@@ -37,10 +37,6 @@ class RenderContext:
         return joined([*map(self.person, names[:NAMES_SHOWN]), *more], last)
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def one_line(words: str) -> str:
     """Whole, but unable to pose as a line of ours."""
     return readable(" ".join(words.split()))
@@ -50,13 +46,6 @@ def brief(words: str, most: int) -> str:
     """For a mention of something that is shown whole elsewhere, or that nobody approves."""
     line = one_line(words[: most * 4])
     return line if len(line) <= most else f"{line[: most - 1]}…"
-
-
-def duration(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    parts = [f"{size} {unit}" for size, unit in ((hours, "h"), (minutes, "min"), (seconds, "s")) if size]
-    return " ".join(parts[:2]) or "0 s"
 
 
 def when(at: datetime) -> str:

@@ -3,16 +3,13 @@
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from aiohttp import ClientError
 from slack_sdk.errors import SlackApiError
 
-from shared.slack.client import error_code
+from shared.slack.client import SLACK_FAILURES, error_code, is_rate_limit, may_pass, retry_after
 from worker.thread.sync.rate_limits import QueuePlace, RateLimiter
 
 T = TypeVar("T")
 
-OUTAGES = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "update_failed"}
-OUTAGES |= {"team_added_to_org", "org_login_required", "external_channel_migrating"}
 # The call did nothing, and will work once an admin has seen to the token, the network or the plan.
 LOCKED_OUT = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 LOCKED_OUT |= {"accesslimited", "message_limit_exceeded"}
@@ -68,14 +65,13 @@ async def call(
         raise TryLater("ratelimited", wait)
     try:
         return await request()
-    except (ClientError, TimeoutError) as error:
-        raise TryLater(type(error).__name__, maybe_done=True) from None
-    except SlackApiError as error:
+    except SLACK_FAILURES as error:
         code = error_code(error)
-        if code in ("ratelimited", "rate_limited", "http_429"):
-            headers = {name.lower(): value for name, value in error.response.headers.items()}
-            limiter.close(lane, float(headers.get("retry-after", 1)))
+        if not isinstance(error, SlackApiError):
+            raise TryLater(code, maybe_done=True) from None
+        if is_rate_limit(error):
+            limiter.close(lane, retry_after(error))
             raise TryLater("ratelimited", limiter.wait_for(lane, place)) from None
-        if code in OUTAGES or code in LOCKED_OUT or code.startswith("http_"):
+        if may_pass(error) or code in LOCKED_OUT:
             raise TryLater(code, maybe_done=code not in LOCKED_OUT) from None
         raise SlackRefused(code) from None

@@ -12,7 +12,8 @@ from shared.slack import blocks
 from shared.slack.blocks import Inline, paragraph, text
 from shared.slack.client import escape, permalink
 from worker.thread.render import approvers, ending, outline, values
-from worker.thread.render.outline import OPEN, PLAIN, ROOT, SETTLED, Draft, key_of
+from worker.thread.render.digest import PLAIN, Digest
+from worker.thread.render.outline import ROOT, Draft, key_of
 from worker.thread.render.wording import RenderContext
 from worker.thread.sync.calls import LOST, SlackRefused, TryLater, call
 from worker.thread.sync.outbox import Outbox
@@ -70,7 +71,7 @@ class Delivery:
 
     def _as_shown(self, draft: Draft) -> Draft:
         ahead = (posted for key, posted in self._posted.items() if key.startswith(f"{draft.key}."))
-        return draft.unapprovable() if draft.is_open and any(p.digest == PLAIN for p in ahead) else draft
+        return draft.unapprovable() if draft.is_open and any(Digest.of(p) == PLAIN for p in ahead) else draft
 
     async def _post(self, drafts: list[Draft]) -> None:
         """Stops at the first that fails, so buttons never arrive ahead of what they approve."""
@@ -80,20 +81,19 @@ class Delivery:
                     await self._outbox.post(self._as_shown(draft))
 
     async def _edit(self, draft: Draft, outbox: Outbox | None = None) -> None:
-        posted = self._posted[draft.key]
-        was = posted.digest or "."
-        if was.endswith(SETTLED):
+        was = self._outbox.digest_of(draft.key)
+        if was.is_settled:
             return
         if self.lost and not outbox and not (draft.key == ROOT and self.context.record.status.is_end):
-            if not was.startswith("."):  # Strangers may be reading now, so only its buttons change.
+            if was.buttons:  # Strangers may be reading now, so only its buttons change.
                 with self.trying(self.edits_blocked):
                     await self._outbox.take_buttons_off(draft.key, LEFT)
             return
-        if was == draft.digest.removesuffix(SETTLED):
-            self._outbox.note(draft.key, Posted(ts=posted.ts, digest=draft.digest))
+        if was == replace(draft.digest, is_settled=False):
+            self._outbox.note(draft.key, self._posted[draft.key].ts, draft.digest)
             return
-        if was.partition(".")[0] != draft.digest.partition(".")[0] or draft.is_open:
-            priority = Priority.DECISION if draft.is_open or was.startswith(OPEN) else Priority.BUTTONS
+        if was.buttons != draft.digest.buttons or was.is_open or draft.is_open:
+            priority = Priority.DECISION if draft.is_open or was.is_open else Priority.BUTTONS
         else:
             priority = Priority.PROGRESS if draft.is_progress else Priority.WORDS
         if (wait := await self._limiter.put_off(priority)) != 0:
@@ -215,7 +215,9 @@ class Delivery:
 
     async def _send_privately(self, user: str, drafts: list[Draft]) -> None:
         due = [
-            d for d in drafts if not (p := self._posted.get(d.key)) or p.digest not in (d.digest, PLAIN, None)
+            d
+            for d in drafts
+            if not (p := self._posted.get(d.key)) or p.digest not in (str(d.digest), str(PLAIN), None)
         ]
         if not (due and blocks.is_user(user)):
             return

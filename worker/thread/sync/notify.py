@@ -4,6 +4,7 @@ import asyncio
 from collections import ChainMap
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from temporalio import activity
@@ -17,6 +18,7 @@ from shared.slack.client import permalink
 from shared.slack.directory import CACHE_SECONDS, Directory, Workspace
 from worker.activity import heartbeating, own_run
 from worker.thread.render import approvers, markdown, outline
+from worker.thread.render.digest import PLAIN
 from worker.thread.render.wording import RenderContext
 from worker.thread.sync.calls import SlackRefused, TryLater, call
 from worker.thread.sync.delivery import Delivery
@@ -116,7 +118,7 @@ class Notifier:
         outbox = Outbox(
             self._directory,
             self._limiter,
-            workspace.bot_id,
+            workspace,
             record.workflow_id,
             record.started_at,
             posted,
@@ -141,7 +143,7 @@ class Notifier:
                         with_root=not thread.ts, giving_way=overlapped and stalls.has_stalled
                     )
         if unsure:
-            outbox.note(DOUBT, Posted())
+            outbox.note(DOUBT)
         return _result(first, delivery, outbox, workspace)
 
     async def _prepare(self, delivery: Delivery, outbox: Outbox, unsure: bool, reset: str | None) -> None:
@@ -153,14 +155,12 @@ class Notifier:
             found = await outbox.read_back()
             known = {draft.key for draft in outline.outline(delivery.context, {})}
             for key, message in found.items():
-                if key not in known and any(
-                    block["type"] == "actions" for block in message.get("blocks", ())
-                ):
+                digest = outbox.digest_of(key)
+                if key not in known and digest.buttons:
                     await outbox.disarm(key, message, "The run was reset, so this no longer stands.")
-                elif key in known and (digest := outbox.posted[key].digest) and digest != outline.PLAIN:
-                    # What was over before the reset may be open again.
-                    outbox.note(key, Posted(ts=message["ts"], digest=digest.removesuffix(outline.SETTLED)))
-            outbox.note(reset, Posted())
+                elif key in known and digest != PLAIN:  # What was over before the reset may be open again.
+                    outbox.note(key, message["ts"], replace(digest, is_settled=False))
+            outbox.note(reset)
         elif unsure:
             await outbox.read_back()
 

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections import ChainMap
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import structlog
@@ -14,27 +15,27 @@ from slack_sdk.web.async_client import AsyncWebClient
 from shared.model.record import Posted
 from shared.slack import blocks
 from shared.slack.blocks import Element
-from shared.slack.buttons import MESSAGE_EVENT
+from shared.slack.buttons import without_buttons
 from shared.slack.client import Block, escape
-from shared.slack.directory import Directory
-from worker.thread.render.outline import NOT_SHOWN, PLAIN, ROOT, SETTLED, Draft
+from shared.slack.directory import Directory, Workspace
+from shared.slack.messages import Message, label_of, metadata, read_messages
+from worker.thread.render.digest import PLAIN, UNEDITABLE, Digest
+from worker.thread.render.outline import NOT_SHOWN, ROOT, Draft
 from worker.thread.render.wording import brief
 from worker.thread.sync.calls import BAD_CONTENT, LOST, SlackRefused, TryLater, call
 from worker.thread.sync.rate_limits import Priority, QueuePlace, RateLimiter
 
 log = structlog.get_logger()
 
-Message = dict[str, Any]
 CLOCK_SKEW_SECONDS = 300
 NAME_SECONDS = 0.3
-UNEDITABLE = f".gone{SETTLED}"
 
 
 @dataclass
 class Outbox:
     directory: Directory
     limiter: RateLimiter
-    bot_id: str
+    workspace: Workspace
     run: str
     since: datetime
     posted: ChainMap[str, Posted]  # Its first map is what has changed.
@@ -47,9 +48,12 @@ class Outbox:
     def client(self) -> AsyncWebClient:
         return self.directory.client
 
-    def note(self, key: str, posted: Posted) -> None:
-        if self.posted.get(key) != posted:
+    def note(self, key: str, ts: str | None = None, digest: Digest | None = None) -> None:
+        if self.posted.get(key) != (posted := Posted(ts=ts, digest=digest and str(digest))):
             self.posted[key] = posted
+
+    def digest_of(self, key: str) -> Digest:
+        return Digest.of(self.posted.get(key))
 
     async def post(self, draft: Draft) -> None:
         """Raises Refused if nothing can be posted here."""
@@ -84,7 +88,7 @@ class Outbox:
         await asyncio.gather(*map(look_up, others))
         return _swapped(draft.blocks, lambda node: names.get(node.get("user_id", "")))
 
-    async def _send(self, key: str, digest: str, **content: Any) -> None:
+    async def _send(self, key: str, digest: Digest, **content: Any) -> None:
         self.before_change()
         self.has_posted = True
         reply = await call(
@@ -93,7 +97,7 @@ class Outbox:
             lambda: self.client.chat_postMessage(
                 channel=self.channel,
                 thread_ts=self.thread_ts,
-                metadata=self._metadata(key, digest),
+                metadata=metadata(run=self.run, key=key, digest=str(digest)),
                 unfurl_links=False,
                 unfurl_media=False,
                 **content,
@@ -106,35 +110,32 @@ class Outbox:
             raise SlackRefused("thread_not_found")
         self._adopt(key, reply["ts"], digest, content.get("blocks", []))
 
-    def _adopt(self, key: str, ts: str, digest: str, shown: list[Block]) -> None:
+    def _adopt(self, key: str, ts: str, digest: Digest, shown: list[Block]) -> None:
         if key not in self.posted and any(node.get("type") == "usergroup" for node in _walk(shown)):
-            self.note(f"{key}:pinged", Posted())
-        self.note(key, Posted(ts=ts, digest=digest))
+            self.note(f"{key}:pinged")
+        self.note(key, ts, digest)
         if key == ROOT:
             self.thread_ts = ts
 
-    def _metadata(self, key: str, digest: str) -> dict[str, Any]:
-        return {"event_type": MESSAGE_EVENT, "event_payload": {"run": self.run, "key": key, "digest": digest}}
-
     async def edit(self, draft: Draft, priority: Priority) -> None:
         """Raises Refused if the thread is gone. A deleted open card is forgotten, to be posted anew."""
-        was = self.posted[draft.key]
+        ts, was = self.posted[draft.key].ts or "", self.digest_of(draft.key)
         try:
-            await self._update(draft.key, was.ts or "", draft.digest, draft.summary, draft.blocks, priority)
+            await self._update(draft.key, ts, draft.digest, draft.summary, draft.blocks, priority)
         except TryLater as later:
             if later.maybe_done:  # So it is edited again, even if the run goes back to how it was.
-                self.note(draft.key, Posted(ts=was.ts, digest=f"{(was.digest or '').partition('.')[0]}."))
+                self.note(draft.key, ts, replace(was, content=""))
             raise
         except SlackRefused as refusal:
             if refusal.code in BAD_CONTENT:
                 log.error("blocks_refused", key=draft.key, code=refusal.code)
-                if not (draft.is_open or (was.digest or ".").startswith(".")):
+                if was.buttons and not draft.is_open:
                     await self.take_buttons_off(draft.key, "This is no longer waiting for a decision.")
-                self.note(draft.key, Posted(ts=was.ts, digest=draft.digest))
+                self.note(draft.key, ts, draft.digest)
             elif refusal.code == "message_not_found" and draft.is_open:
-                self.note(draft.key, Posted())
+                self.note(draft.key)
             else:
-                self.note(draft.key, Posted(ts=was.ts, digest=UNEDITABLE))
+                self.note(draft.key, ts, UNEDITABLE)
                 if refusal.code in LOST:
                     raise
                 if refusal.code == "message_not_found" and draft.key == ROOT:
@@ -148,14 +149,14 @@ class Outbox:
 
     async def disarm(self, key: str, message: Message, why: str) -> None:
         """Take the buttons off a message as Slack has it, and leave the rest."""
-        kept = [block for block in message.get("blocks", ()) if block["type"] != "actions"]
+        kept = without_buttons(message.get("blocks", []))
         with suppress(SlackRefused):
             await self._update(
                 key, message["ts"], UNEDITABLE, why, [*kept, blocks.context(why)], Priority.DECISION
             )
 
     async def _update(
-        self, key: str, ts: str, digest: str, summary: str, shown: list[Block], priority: Priority
+        self, key: str, ts: str, digest: Digest, summary: str, shown: list[Block], priority: Priority
     ) -> None:
         self.before_change()
         await call(
@@ -166,11 +167,11 @@ class Outbox:
                 ts=ts,
                 text=summary,
                 blocks=_swapped(shown, _unlinked),
-                metadata=self._metadata(key, digest),
+                metadata=metadata(run=self.run, key=key, digest=str(digest)),
             ),
             QueuePlace(priority, self.since, ts),
         )
-        self.note(key, Posted(ts=ts, digest=digest))
+        self.note(key, ts, digest)
 
     async def _delete(self, ts: str) -> None:
         with suppress(SlackRefused):
@@ -205,51 +206,31 @@ class Outbox:
         rank = {posted.ts: 1 if giving_way else -1 for posted in self.posted.maps[0].values()}
         rank |= {posted.ts: -2 for posted in self.posted.maps[-1].values()}  # What the run knows stays.
         for message in sorted(messages, key=lambda each: (rank.get(each["ts"], 0), each["ts"])):
-            payload = message["metadata"]["event_payload"]
-            if kept.setdefault(payload["key"], message)["ts"] != message["ts"]:
+            key, digest = (label := label_of(message, self.workspace))["key"], label.get("digest")
+            if kept.setdefault(key, message)["ts"] != message["ts"]:
                 await self._delete(message["ts"])
-            elif not ((known := self.posted.get(payload["key"])) and known.digest == UNEDITABLE):
-                self._adopt(
-                    payload["key"], message["ts"], payload.get("digest", "."), message.get("blocks", [])
-                )
+            elif self.digest_of(key) != UNEDITABLE:
+                self._adopt(key, message["ts"], Digest.of(Posted(digest=digest)), message.get("blocks", []))
         return kept
 
     async def forget_deleted(self, keys: list[str]) -> None:
         """So that they are posted again."""
         stamps = {key: ts for key in keys if (ts := self.posted[key].ts)}
         if there := await self._pages(self.thread_ts, oldest=min(stamps.values())):
-            for key in stamps.keys() - {
-                key for key, ts in stamps.items() for each in there if each["ts"] == ts
-            }:
-                self.note(key, Posted())
+            for key, ts in stamps.items():
+                if all(message["ts"] != ts for message in there):
+                    self.note(key)
 
     async def _read(self, thread_ts: str | None, **between: str | None) -> list[Message]:
         """This run's messages."""
-        return [
-            message
-            for message in await self._pages(thread_ts, **between)
-            if message.get("bot_id") == self.bot_id
-            and (metadata := message.get("metadata", {})).get("event_type") == MESSAGE_EVENT
-            and metadata.get("event_payload", {}).get("run") == self.run
-        ]
+        messages = await self._pages(thread_ts, **between)
+        return [each for each in messages if label_of(each, self.workspace).get("run") == self.run]
 
     async def _pages(self, thread_ts: str | None, **between: str | None) -> list[Message]:
-        query: dict[str, Any] = {"oldest": f"{self.since.timestamp() - CLOCK_SKEW_SECONDS:.6f}", **between}
-        query |= {"channel": self.channel, "limit": 999, "inclusive": True, "include_all_metadata": True}
-
-        async def every(first: Awaitable[Any]) -> list[Message]:
-            return [message async for page in await first for message in page["messages"]]
-
+        bounds: dict[str, Any] = {"oldest": f"{self.since.timestamp() - CLOCK_SKEW_SECONDS:.6f}", **between}
+        read = partial(read_messages, self.client, self.channel, thread_ts, **bounds)
         try:
-            if thread_ts:
-                return await call(
-                    self.limiter,
-                    "replies",
-                    lambda: every(self.client.conversations_replies(ts=thread_ts, **query)),
-                )
-            return await call(
-                self.limiter, "history", lambda: every(self.client.conversations_history(**query))
-            )
+            return await call(self.limiter, "replies" if thread_ts else "history", read)
         except SlackRefused as refusal:
             if refusal.code in LOST:
                 raise

@@ -48,11 +48,6 @@ class Ledger:
         self.recovery: dict[str, Recovery] = {}
         self.retried_by: dict[str, list[Actor]] = {}
 
-    @property
-    def running(self) -> Write | None:
-        writes = self._record.writes
-        return writes[-1] if writes and writes[-1].outcome == "running" else None
-
     def step_of(self, write: Write) -> Step:
         return self._record.step(write.revision, write.step_id)
 
@@ -136,7 +131,7 @@ class Ledger:
         progress = self._steps.progress[step.id]
         progress.status, progress.seen_at, progress.tail = _status(result), now, None
         progress.output = limits.clip(result.output, limits.OUTPUT_BYTES + 100)
-        self._steps.data[step.id] = result.data
+        progress.data = result.data
         if progress.status == "unknown":
             retry_at = ends_by if ends_by and ends_by > now else None
             self.recovery[step.id] = Recovery(["retry", "done", "skip", "replan"], retry_at)

@@ -1,4 +1,4 @@
-"""Whose turn it is, and so the run's status. Both are read off the state, and never set."""
+"""What the run does next, and so its status. Both are read off the state, and never set."""
 
 from enum import Enum, auto
 
@@ -11,24 +11,24 @@ from worker.workflow.state.steps import Steps
 
 class NextAction(Enum):
     PLAN = auto()
-    WORK = auto()
+    RUN_STEPS = auto()
     ANSWER = auto()
     WAIT = auto()  # For a person, or for steps that are running.
-    OVER = auto()
+    CLOSE = auto()
 
 
 def next_action_of(
     record: Record, steps: Steps, hold: GuidanceHold, *, wants_plan: bool, is_approved: bool
 ) -> NextAction:
-    ask, is_writing = record.open_ask, steps.is_writing
+    ask, is_writing = record.open_ask, record.running_write
     if record.ending:
-        return NextAction.WAIT if is_writing else NextAction.OVER
+        return NextAction.WAIT if is_writing else NextAction.CLOSE
     if (wants_plan or review_is_due(steps, hold)) and not is_writing and (not ask or ask.kind == "plan"):
         return NextAction.PLAN
     if not is_approved:
         return NextAction.WAIT
-    if steps.ready_reads() or startable_write(record, steps, hold):
-        return NextAction.WORK
+    if steps.ready_repeatable() or startable_write(record, steps, hold):
+        return NextAction.RUN_STEPS
     if ask or steps.having("running"):
         return NextAction.WAIT
     if not steps.having("pending"):
@@ -36,13 +36,13 @@ def next_action_of(
     return NextAction.WAIT if hold.is_on else NextAction.PLAN  # The next write has open arguments.
 
 
-def status_of(record: Record, turn: NextAction) -> Status:
+def status_of(record: Record, action: NextAction) -> Status:
     if record.ending:
-        return record.ending.status if turn is NextAction.OVER else Status.EXECUTING
+        return record.ending.status if action is NextAction.CLOSE else Status.EXECUTING
     if record.open_ask:
         return Status.AWAITING_APPROVAL
     return {NextAction.PLAN: Status.PLANNING, NextAction.ANSWER: Status.SYNTHESIZING}.get(
-        turn, Status.EXECUTING
+        action, Status.EXECUTING
     )
 
 
@@ -51,7 +51,7 @@ def review_is_due(steps: Steps, hold: GuidanceHold) -> bool:
 
 
 def startable_write(record: Record, steps: Steps, hold: GuidanceHold) -> Step | None:
-    if record.open_ask or steps.is_writing or hold.is_on:
+    if record.open_ask or record.running_write or hold.is_on:
         return None
     step = steps.ready_write()
     return step if step and not step.open else None

@@ -3,6 +3,7 @@
 from pydantic import JsonValue
 
 from shared.model.plan import Reference
+from shared.model.record import Progress
 from shared.text.redact import REDACTED
 from shared.wire import encode
 
@@ -13,20 +14,21 @@ class MissingValue(Exception):
     pass
 
 
-def copy_value(reference: Reference, output: str | None, data: JsonValue) -> JsonValue:
+def copy_value(reference: Reference, source: Progress) -> JsonValue:
     """One short value, never a list or an object: the card promised no more than that."""
+    output, data = source.output, source.data
     value = data if reference.path or isinstance(data, int | float | str) else output and output.strip()
     for key in reference.path.split(".") if reference.path else ():
         if isinstance(value, list) and key.isdecimal() and int(key) < len(value):
             value = value[int(key)]
         else:
             value = value.get(key) if isinstance(value, dict) else None
-    source = f"{reference.path or 'the output'} of step {reference.step}"
+    what = f"{reference.path or 'the output'} of step {reference.step}"
     if value is None or value == "":
-        raise MissingValue(f"It did not run: it needs {source}, and that step gave no such value.")
+        raise MissingValue(f"It did not run: it needs {what}, and that step gave no such value.")
     text = value if isinstance(value, str) else encode(value).decode()
     if isinstance(value, list | dict) or len(text) > VALUE_CHARS:
-        raise MissingValue(f"It did not run: {source} is not one value of up to {VALUE_CHARS:,} characters.")
+        raise MissingValue(f"It did not run: {what} is not one value of up to {VALUE_CHARS:,} characters.")
     if REDACTED in text:
-        raise MissingValue(f"It did not run: {source} holds a secret, which a run never keeps.")
+        raise MissingValue(f"It did not run: {what} holds a secret, which a run never keeps.")
     return reference.prefix + text + reference.suffix if reference.prefix or reference.suffix else value

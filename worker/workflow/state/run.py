@@ -1,7 +1,7 @@
 """The state of one run.
 
 Each public method is an event. It changes what it must and then calls `_settle`, which draws every
-consequence: what is blocked, whom to ask, whether the run is over, and whose turn it is. The workflow
+consequence: what is blocked, whom to ask, whether the run is over, and what to do next. The workflow
 reads `next_action`, and `Signals` decides which of people's signals become events.
 """
 
@@ -32,7 +32,7 @@ from worker.workflow.jobs import (
     WriteOrder,
     WriteResult,
 )
-from worker.workflow.state.budget import over_budget
+from worker.workflow.state import budget
 from worker.workflow.state.deadlines import after, next_deadline, pass_deadlines
 from worker.workflow.state.guidance import GuidanceHold
 from worker.workflow.state.ledger import DETAIL_BYTES, Ledger
@@ -81,7 +81,7 @@ class RunState:
 
     def start_planning(self, now: datetime) -> PlanJob:
         # With nothing running, the planner sees the truth. Reads lose nothing by starting again.
-        self.steps.drop_running_reads()
+        self.steps.interrupt()
         self._settle(now, quiet=True)
         if self._replan:
             return PlanJob(purpose="plan")
@@ -143,7 +143,7 @@ class RunState:
             at=now,
             note=note,
         )
-        if problem := over_budget(record, revision, self.terms):
+        if problem := budget.over_budget(record, revision, self.terms):
             self._end(Status.FAILED, now, reason=problem)
             return
         ran = [
@@ -251,29 +251,29 @@ class RunState:
 
     # Work
 
-    def start_reads(self, now: datetime) -> list[tuple[Step, Progress]]:
-        """Start each read and model step whose turn has come. Its Progress is its ticket to finish."""
-        steps = self.steps.ready_reads() if self.next_action is NextAction.WORK else []
+    def start_repeatable(self, now: datetime) -> list[tuple[Step, Progress]]:
+        """Start each read and model step whose turn has come. Only that very Progress can finish it."""
+        steps = self.steps.ready_repeatable() if self.next_action is NextAction.RUN_STEPS else []
         for step in steps:
             self.steps.progress[step.id] = Progress(status="running", started_at=now)
-        tickets = [(step, self.steps.progress[step.id]) for step in steps]
+        started = [(step, self.steps.progress[step.id]) for step in steps]
         self._settle(now, quiet=True)
-        return tickets
+        return started
 
-    def is_wanted(self, step: Step, ticket: Progress) -> bool:
-        return self.steps.progress.get(step.id) is ticket and ticket.status == "running"
+    def is_wanted(self, step: Step, progress: Progress) -> bool:
+        return self.steps.progress.get(step.id) is progress and progress.status == "running"
 
-    def finish_read(self, step: Step, ticket: Progress, result: StepResult, now: datetime) -> None:
-        if self.is_wanted(step, ticket):
+    def finish_repeatable(self, step: Step, progress: Progress, result: StepResult, now: datetime) -> None:
+        if self.is_wanted(step, progress):
             self.record.usage.add(result.usage)
-            ticket.status = "done" if result.ok else "failed"
-            ticket.output, ticket.seen_at, ticket.tail = result.output, now, None
+            progress.status = "done" if result.ok else "failed"
+            progress.output, progress.seen_at, progress.tail = result.output, now, None
             self._settle(now, quiet=True)
 
     def start_write(self, now: datetime) -> WriteOrder | None:
         step = (
             startable_write(self.record, self.steps, self.hold)
-            if self.next_action is NextAction.WORK
+            if self.next_action is NextAction.RUN_STEPS
             else None
         )
         if not (step and self._approval):
@@ -292,14 +292,14 @@ class RunState:
         return order
 
     def is_writing(self, attempt: int) -> bool:
-        return (write := self.ledger.running) is not None and write.attempt == attempt
+        return (write := self.record.running_write) is not None and write.attempt == attempt
 
     def may_write(self, attempt: int) -> bool:
         """Asked just before the tool is called, to catch whatever arrived since the write was ordered."""
         return self.is_writing(attempt) and not (self.record.ending or self.hold.is_on)
 
     def finish_write(self, result: WriteResult, now: datetime, ends_by: datetime | None = None) -> None:
-        if (write := self.ledger.running) and write.attempt == result.attempt:
+        if (write := self.record.running_write) and write.attempt == result.attempt:
             if result.outcome != "held":
                 # Not simply now: that may be long after, if no worker was here to hear of it.
                 ended = after(write.started_at, self.ledger.step_of(write).timeout or 0)
@@ -351,7 +351,7 @@ class RunState:
 
     @property
     def _kill_offer_at(self) -> datetime | None:
-        write = self.ledger.running
+        write = self.record.running_write
         if self.record.ending and write and not self.kill_wanted and self.ledger.step_of(write).killable:
             return after(write.started_at, KILL_OFFERED_AFTER)
         return None
@@ -382,7 +382,7 @@ class RunState:
             self.urgent_version = self.version
 
     def _ask_if_stuck(self, now: datetime) -> None:
-        if self.record.open_ask or self.ledger.running or not self._approval:
+        if self.record.open_ask or self.record.running_write or not self._approval:
             return
         if stuck := self.steps.writes_having("failed", "unknown"):
             step, recovery = stuck[0], self.ledger.recovery[stuck[0].id]
@@ -407,9 +407,9 @@ class RunState:
             self._end(
                 Status.CANCELLED, now, reason=f"Nobody could see what it was asking. {record.thread.lost}"
             )
-        elif record.open_ask and len(record.asks) > limits.ASKS:
+        elif record.open_ask and len(record.asks) > budget.ASKS:
             self._end(
-                Status.FAILED, now, reason=f"It needed a person over {limits.ASKS} times. Start a new run."
+                Status.FAILED, now, reason=f"It needed a person over {budget.ASKS} times. Start a new run."
             )
         elif self._approval and not record.open_ask and not steps.having("pending", "running"):
             failed = steps.having("failed")
@@ -420,7 +420,7 @@ class RunState:
                 self._end(Status.FAILED, now, reason=f"Step {failed[0].id} ({failed[0].tool}) failed: {why}")
 
     def _wind_down(self, now: datetime) -> None:
-        write = self.ledger.running
+        write = self.record.running_write
         if not write:
             self._close_ask("ended", now)
         elif (offer_at := self._kill_offer_at) and now >= offer_at and not self.record.open_ask:
@@ -458,4 +458,4 @@ class RunState:
             self.record.looking_at = None
             self.epoch += 1
             self._close_ask("ended", now)
-            self.steps.drop_running_reads()
+            self.steps.interrupt()

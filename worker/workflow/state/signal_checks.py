@@ -1,4 +1,4 @@
-"""A person's message, and the reasons to refuse it that do not depend on who they are."""
+"""A person's signal, and the reasons to refuse it that do not depend on who they are."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -6,19 +6,7 @@ from typing import Literal
 
 from shared.model.contract import Resolution, Signal, SignalName, Verdict, Vote
 from shared.model.record import Ask, Record
-
-WHAT_STANDS = {
-    "approve": "approved",
-    "auto": "approved automatically",
-    "reject": "rejected",
-    "drop": "changed",
-    "retry": "retried",
-    "skip": "skipped",
-    "done": "marked as gone through",
-    "replan": "sent back to the planner",
-    "continue": "continued",
-    "kill": "killed",
-}
+from shared.text.outcomes import DECIDED, outcome_words
 
 
 class SignalRefused(Exception):
@@ -28,8 +16,8 @@ class SignalRefused(Exception):
 
 @dataclass
 class ReceivedSignal:
-    signal: SignalName
-    message: Signal
+    name: SignalName
+    signal: Signal
     sent_at: datetime
     ask: Ask | None = None  # The ask that was open when it arrived. It can answer no other.
 
@@ -39,19 +27,19 @@ def plan_writes(record: Record) -> bool:
 
 
 def check_timely(record: Record, received: ReceivedSignal) -> None:
-    message, ask = received.message, received.ask
-    if message.by.outsider:
-        raise SignalRefused("forbidden", f"You are {message.by.outsider}, and only full members decide.")
-    if isinstance(message, Resolution):
-        _check_resolution(record, message, ask)
-    elif isinstance(message, Vote):
-        _check_vote(record, message, ask)
+    signal, ask = received.signal, received.ask
+    if signal.by.outsider:
+        raise SignalRefused("forbidden", f"You are {signal.by.outsider}, and only full members decide.")
+    if isinstance(signal, Resolution):
+        _check_resolution(record, signal, ask)
+    elif isinstance(signal, Vote):
+        _check_vote(record, signal, ask)
     elif record.ending:
         raise _too_late(record)
     if (
         ask
         and ask.kind != "kill"
-        and isinstance(message, Vote | Resolution)
+        and isinstance(signal, Vote | Resolution)
         and received.sent_at >= ask.expires_at
     ):
         raise SignalRefused("conflict", "It expired before this arrived, so nothing was decided.")
@@ -96,8 +84,8 @@ def _too_late(record: Record, subject: str = "", ask: Ask | None = None) -> Sign
         return SignalRefused(
             "conflict", "No plan is waiting for a decision yet. Wait for it, and decide then."
         )
-    deciders = ask.in_favour if ask.outcome in ("approve", "retry") else ask.votes[-1:]
-    who = f" by {' and '.join(b.by.id for b in deciders)}" if deciders and ask.outcome in WHAT_STANDS else ""
+    if ask.outcome not in DECIDED:
+        return SignalRefused("conflict", f"{subject} was already settled.")
     return SignalRefused(
-        "conflict", f"{subject} was already {WHAT_STANDS.get(ask.outcome or '', 'settled')}{who}."
+        "conflict", f"{subject} was already {outcome_words(ask.outcome)} by {' and '.join(ask.deciders)}."
     )

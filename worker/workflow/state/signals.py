@@ -1,18 +1,23 @@
-"""People's messages: each is checked, waits for a look-up of its sender if it must, and gets a verdict."""
+"""People's signals: each is checked, waits for a look-up of its sender if it must, and gets a verdict."""
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from typing import TypeVar
 
 from pydantic import ValidationError
 
 from shared import limits
 from shared.model.contract import Cancel, Guidance, Resolution, Signal, SignalName, Verdict, Vote, Withdrawal
 from shared.model.plan import with_dependents
-from shared.model.record import Ask, Notice, RecordedGuidance, RecordedVote, Refusal
-from shared.wire import explain
+from shared.model.record import Ask, Notice, RecordedGuidance, RecordedVote, Refusal, Thread
+from shared.wire import Wire, explain
+from worker.workflow.jobs import Notified
+from worker.workflow.state import budget
 from worker.workflow.state.policy import Sender, groups_in, still_needed
 from worker.workflow.state.run import RunState
 from worker.workflow.state.signal_checks import ReceivedSignal, SignalRefused, check_timely, plan_writes
+
+W = TypeVar("W", bound=Wire)
 
 NOTICES_KEPT = 50
 STEERING_HINT = "Your reply did not steer this run. To steer it, click Guide or mention me."
@@ -24,43 +29,47 @@ class Signals:
         self._state = state
         self._record = state.record
         self._notices_made = 0
+        self.count = 0  # Of every kind, since Temporal limits them.
         self.waiting: list[ReceivedSignal] = []  # Judged in order, so the first complete decision stands.
         self.verdicts: dict[str, Verdict | None] = {}
         self.notices: list[Notice] = []
 
-    def receive(
-        self, signal: SignalName, kind: type[Signal], payload: Sequence[object], now: datetime
-    ) -> None:
-        try:
-            message = kind.model_validate(_body(kind, payload))
-        except ValidationError as error:
-            self.ignore(signal, explain(error), now)
+    def receive(self, name: SignalName, kind: type[Signal], payload: Sequence[object], now: datetime) -> None:
+        if not (signal := self.read(name, kind, [_body(kind, payload)], now)):
             return
-        if message.request_id:
-            if message.request_id in self.verdicts:
+        if signal.request_id:
+            if signal.request_id in self.verdicts:
                 return
-            self.verdicts[message.request_id] = None
-        received = ReceivedSignal(signal, message, min(message.at or now, now), self._record.open_ask)
+            self.verdicts[signal.request_id] = None
+        received = ReceivedSignal(name, signal, min(signal.at or now, now), self._record.open_ask)
         try:
             check_timely(self._record, received)
         except SignalRefused as refusal:
             self._refuse(received, refusal.verdict, now)
         else:
-            is_decision = isinstance(message, Vote | Resolution)
+            is_decision = isinstance(signal, Vote | Resolution)
             if self.groups_to_look_up(received) or (is_decision and self.waiting):
                 self.waiting.append(received)
             else:
                 self._judge(received, (), now)
         self._tell_state(now)
 
-    def ignore(self, signal: str, reason: str, now: datetime) -> None:
+    def read(self, name: SignalName, kind: type[W], payload: Sequence[object], now: datetime) -> W | None:
+        self.count += 1
+        try:
+            return kind.model_validate(payload[0] if payload else None)
+        except ValidationError as error:
+            self.ignore(name, explain(error), now)
+            return None
+
+    def ignore(self, name: str, reason: str, now: datetime) -> None:
         """A payload that could not be read."""
-        self._keep(Refusal(signal=signal, reason=f"Malformed: {limits.clip(reason, 400)}", at=now))
+        self._keep(Refusal(signal=name, reason=f"Malformed: {limits.clip(reason, 400)}", at=now))
 
     def groups_to_look_up(self, received: ReceivedSignal) -> list[str]:
         """The groups that could change the verdict. Only Slack users are in any."""
         person, ask = self._person(received, ()), received.ask
-        if not person.actor.id.startswith(("U", "W")) or isinstance(received.message, Withdrawal):
+        if not person.actor.id.startswith(("U", "W")) or isinstance(received.signal, Withdrawal):
             return []
         if ask and self._is_on_writes(received):
             unmet = set(range(len(ask.needs))) - set(person.counts_for(ask))
@@ -76,19 +85,28 @@ class Signals:
             self._judge(received, groups, now)
         self._tell_state(now)
 
+    def mark_drawn(self, done: Notified, thread: Thread, now: datetime) -> None:
+        """Keep what one `notify` did: its messages, the notices that it gave, and a thread that it lost."""
+        thread.ts, thread.link = done.thread_ts or thread.ts, done.link or thread.link
+        told = {notice.key for notice in self.notices} & done.posted.keys()
+        self.notices = [notice for notice in self.notices if notice.key not in told]
+        thread.posted |= {key: posted for key, posted in done.posted.items() if key not in told}
+        if done.lost:
+            self._state.lose_thread(done.lost, now)
+
     def _judge(self, received: ReceivedSignal, groups: Collection[str], now: datetime) -> None:
-        person, message = self._person(received, groups), received.message
+        person, signal = self._person(received, groups), received.signal
         try:
             check_timely(self._record, received)
             if not (
                 self._is_on_writes(received)
-                or isinstance(message, Withdrawal)
+                or isinstance(signal, Withdrawal)
                 or person.may_steer(self._approvers)
             ):
                 raise SignalRefused(
                     "forbidden", f"Only {self._record.request.by.id}, who asked, or an approver can do that."
                 )
-            match message, received.ask:
+            match signal, received.ask:
                 case Vote() as vote, Ask() as ask:
                     self._vote(vote, ask, person, received.sent_at, now)
                 case Resolution() as resolution, Ask() as ask:
@@ -102,7 +120,7 @@ class Signals:
         except SignalRefused as refusal:
             self._refuse(received, refusal.verdict, now)
         else:
-            still_open = self._record.open_ask if isinstance(message, Vote | Resolution) else None
+            still_open = self._record.open_ask if isinstance(signal, Vote | Resolution) else None
             more = still_needed(still_open) if still_open and still_open.in_favour else None
             self._answer(received, Verdict(accepted=True, reason=more))
 
@@ -173,8 +191,8 @@ class Signals:
             return
         entry = RecordedGuidance(text=guidance.text, by=person.actor, at=at, message_ts=guidance.message_ts)
         if (
-            len(entries) >= limits.GUIDANCE_ENTRIES
-            or limits.size([*entries, entry]) > limits.ALL_GUIDANCE_BYTES
+            len(entries) >= budget.GUIDANCE_ENTRIES
+            or limits.size([*entries, entry]) > budget.ALL_GUIDANCE_BYTES
         ):
             raise SignalRefused(
                 "invalid", "This run holds as much guidance as it can. Cancel it, and start another."
@@ -188,19 +206,19 @@ class Signals:
 
     def _refuse(self, received: ReceivedSignal, verdict: Verdict, now: datetime) -> None:
         self._answer(received, verdict)
-        message, reason = received.message, verdict.reason or ""
-        is_reply = isinstance(message, Guidance | Cancel) and message.plain_reply
-        may_have_counted = isinstance(message, Cancel) and reason == LOOKUP_FAILED
+        signal, reason = received.signal, verdict.reason or ""
+        is_reply = isinstance(signal, Guidance | Cancel) and signal.plain_reply
+        may_have_counted = isinstance(signal, Cancel) and reason == LOOKUP_FAILED
         if is_reply and not (self._person(received, ()).is_requester or may_have_counted):
             return  # Colleagues talking is not an attempt at anything.
-        self._keep(Refusal(signal=received.signal, reason=limits.clip(reason, 400), at=now, by=message.by))
-        if message.by.door == "slack":
-            typed = message.feedback if isinstance(message, Vote) else None
-            if isinstance(message, Guidance) and not message.message_ts:
-                typed = message.text[: limits.FEEDBACK_CHARS]
+        self._keep(Refusal(signal=received.name, reason=limits.clip(reason, 400), at=now, by=signal.by))
+        if signal.by.door == "slack":
+            typed = signal.feedback if isinstance(signal, Vote) else None
+            if isinstance(signal, Guidance) and not signal.message_ts:
+                typed = signal.text[: limits.FEEDBACK_CHARS]
             ask = self._record.open_ask
             self._notify(
-                message.by.id, reason, typed, ask.number if ask and verdict.code == "conflict" else None
+                signal.by.id, reason, typed, ask.number if ask and verdict.code == "conflict" else None
             )
 
     def _notify(
@@ -216,31 +234,31 @@ class Signals:
 
     def _keep(self, refusal: Refusal) -> None:
         self._record.refusals.append(refusal)
-        if len(self._record.refusals) > limits.REFUSALS_KEPT:
+        if len(self._record.refusals) > budget.REFUSALS_KEPT:
             del self._record.refusals[0]
             self._record.refusals_dropped += 1
 
     def _answer(self, received: ReceivedSignal, verdict: Verdict) -> None:
-        if received.message.request_id:
-            self.verdicts[received.message.request_id] = verdict
+        if received.signal.request_id:
+            self.verdicts[received.signal.request_id] = verdict
 
     def _tell_state(self, now: datetime) -> None:
         self._state.hold.awaits_lookup = any(
-            isinstance(message := received.message, Cancel)
-            or (isinstance(message, Guidance) and not message.plain_reply)
+            isinstance(signal := received.signal, Cancel)
+            or (isinstance(signal, Guidance) and not signal.plain_reply)
             for received in self.waiting
         )
         self._state.redraw(now, quiet=not self.notices)
 
     def _person(self, received: ReceivedSignal, groups: Collection[str]) -> Sender:
-        actor = received.message.by
+        actor = received.signal.by
         return Sender(actor, actor.id == self._record.request.by.id, groups)
 
     def _is_on_writes(self, received: ReceivedSignal) -> bool:
         """Whether it is judged by the ask's requirements, rather than by who may steer."""
-        message = received.message
-        return isinstance(message, Resolution) or (
-            isinstance(message, Vote) and message.approved and plan_writes(self._record)
+        signal = received.signal
+        return isinstance(signal, Resolution) or (
+            isinstance(signal, Vote) and signal.approved and plan_writes(self._record)
         )
 
     @property

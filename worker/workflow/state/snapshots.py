@@ -1,38 +1,47 @@
 """Copies of the state for those outside it, each small enough for one Temporal payload."""
 
+from collections.abc import Collection
+
 from shared import limits
 from shared.model.plan import before
-from shared.model.record import Progress, Record
-from worker.workflow.jobs import ANSWER, NO_REASON, Brief, StepReport
+from shared.model.record import Progress, Record, without_results
+from worker.workflow.jobs import ANSWER, NO_REASON, Brief, StepReport, ThreadView
+from worker.workflow.state import budget
 from worker.workflow.state.run import RunState
+from worker.workflow.state.signals import Signals
 
 BRIEF_OUTPUT_BYTES = 400_000
 THREAD_OUTPUT_BYTES = 50_000
 
 
-def _fitted(progress: dict[str, Progress], limit: int) -> dict[str, Progress]:
+def _fitted(progress: dict[str, Progress], limit: int, data_of: Collection[str] = ()) -> dict[str, Progress]:
     outputs = limits.share({id: step.output for id, step in progress.items() if step.output}, limit)
     return {
-        id: step
-        if outputs.get(id, step.output) is step.output
-        else step.model_copy(update={"output": outputs[id]})
+        id: step.model_copy(
+            update={"output": outputs.get(id, step.output), "data": step.data if id in data_of else None}
+        )
         for id, step in progress.items()
     }
 
 
 def record_of(state: RunState) -> Record:
-    return state.record.model_copy(
-        update={"progress": _fitted(state.record.progress, limits.RECORDED_OUTPUT_BYTES)}
-    )
+    """Structured results are kept whole while they fit: those that steps refer to, then the smallest."""
+    progress, kept, room = state.record.progress, set(), budget.RECORDED_OUTPUT_BYTES
+    wanted = {reference.step for step in state.steps.all for reference in step.references.values()}
+    sizes = {id: limits.size(step.data) for id, step in progress.items() if step.data is not None}
+    for id in sorted(sizes, key=lambda id: (id not in wanted, sizes[id])):
+        if (room := room - sizes[id]) >= 0:
+            kept.add(id)
+    return state.record.model_copy(update={"progress": _fitted(progress, budget.RECORDED_OUTPUT_BYTES, kept)})
 
 
-def record_for_thread(state: RunState) -> Record:
-    progress = {
-        id: step.model_copy(update={"output": None}) if step.status == "done" else step
-        for id, step in state.record.progress.items()
-    }
-    return state.record.model_copy(
-        update={"progress": _fitted(progress, THREAD_OUTPUT_BYTES), "refusals": []}
+def thread_view(state: RunState, signals: Signals) -> ThreadView:
+    progress = _fitted(without_results(state.record.progress), THREAD_OUTPUT_BYTES)
+    return ThreadView(
+        version=state.version,
+        record=state.record.model_copy(update={"progress": progress, "refusals": []}),
+        notices=signals.notices,
+        first_run_id=state.ledger.first_run_id,
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 
 from pydantic import JsonValue
 
-from shared.model.plan import Step, before
+from shared.model.plan import Effect, Step, before
 from shared.model.record import Progress, StepStatus
 from worker.workflow.jobs import StepReport
 from worker.workflow.state.references import copy_value
@@ -14,29 +14,22 @@ class Steps:
     def __init__(self) -> None:
         self.all: list[Step] = []
         self.progress: dict[str, Progress] = {}
-        self.data: dict[str, JsonValue] = {}
 
     def carry_over(self, finished: list[StepReport]) -> None:
         self.all = [report.step for report in finished]
         self.progress = {report.step.id: report.progress for report in finished}
-        self.data = {report.step.id: report.data for report in finished}
 
     def adopt(self, steps: list[Step], settled: Collection[str]) -> None:
         self.all = steps
         self.progress = {
             step.id: self.progress[step.id] if step.id in settled else Progress() for step in steps
         }
-        self.data = {id: data for id, data in self.data.items() if id in settled}
 
     def having(self, *statuses: StepStatus) -> list[Step]:
         return [step for step in self.all if self.progress[step.id].status in statuses]
 
     def writes_having(self, *statuses: StepStatus) -> list[Step]:
         return [step for step in self.having(*statuses) if step.writes]
-
-    @property
-    def is_writing(self) -> bool:
-        return bool(self.writes_having("running"))
 
     def is_ready(self, step: Step) -> bool:
         return all(map(self._is_done, step.after))
@@ -45,9 +38,8 @@ class Steps:
         # A finished step can outlive one that it came after, if that turned out to have failed.
         return step_id not in self.progress or self.progress[step_id].status == "done"
 
-    def ready_reads(self) -> list[Step]:
-        """Reads and model steps whose turn has come."""
-        return [step for step in self.having("pending") if not step.writes and self.is_ready(step)]
+    def ready_repeatable(self) -> list[Step]:
+        return [step for step in self.having("pending") if step.effect.is_repeatable and self.is_ready(step)]
 
     def ready_write(self) -> Step | None:
         """Writes go one at a time in the order shown, so only the first unsettled one can be ready."""
@@ -62,7 +54,7 @@ class Steps:
         for step in self.having("running", "pending"):
             is_running = self.progress[step.id].status == "running"
             is_next = is_running or all(id in ids or self._is_done(id) for id in step.after)
-            if step.effect == "model" and is_next and is_free(step.id):
+            if step.effect is Effect.MODEL and is_next and is_free(step.id):
                 ids.append(step.id)
         return ids
 
@@ -75,14 +67,11 @@ class Steps:
         return ids
 
     def copied_values(self, step: Step) -> dict[str, JsonValue]:
-        return {
-            name: copy_value(reference, self.progress[reference.step].output, self.data.get(reference.step))
-            for name, reference in step.references.items()
-        }
+        return {name: copy_value(ref, self.progress[ref.step]) for name, ref in step.references.items()}
 
-    def drop_running_reads(self) -> None:
+    def interrupt(self) -> None:
         for step in self.having("running"):
-            if not step.writes:
+            if step.effect.is_repeatable:
                 self.progress[step.id] = Progress()
 
     def mark_blocked(self) -> None:
@@ -95,7 +84,8 @@ class Steps:
             progress = self.progress[step.id]
             if progress.status == "pending" and not dead.isdisjoint(step.after):
                 progress.status = "blocked"
-            if progress.status in ("blocked", "skipped") or (progress.status == "failed" and not step.writes):
+            has_failed = progress.status == "failed" and step.effect.is_repeatable
+            if has_failed or progress.status in ("blocked", "skipped"):
                 dead.add(step.id)
 
     def would_write_the_same(self, proposed: list[Step]) -> bool:
@@ -104,7 +94,7 @@ class Steps:
 
 
 def _binding(steps: list[Step]) -> list[object]:
-    calls = {step.id: (step.call, step.retry_for or 0) for step in steps if step.effect != "model"}
+    calls = {step.id: (step.call, step.retry_for or 0) for step in steps if step.effect.calls_tool}
     return [
         (
             calls[step.id],

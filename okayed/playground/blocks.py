@@ -5,8 +5,8 @@ import math
 from random import randbytes
 from typing import Any
 
-from okayed.playground.api.shapes import Check, Misshapen, array, number, one_of, shape, string, typed
 from okayed.playground.errors import ApiError
+from okayed.playground.shapes import Check, Misshapen, array, number, one_of, shape, string, typed
 from okayed.playground.text import Json, walk
 
 # Slack documents no limit for a whole message. These are the sizes at which it has been seen to refuse one.

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shared.text.reveal import prose_lines, show_value, visible
+from worker.thread.render.values import quoted
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
@@ -44,3 +45,16 @@ def test_values_that_look_alike_are_shown_apart():
 
 def test_prose_keeps_its_lines_and_emoji_but_cannot_move_the_cursor():
     assert prose_lines("⚠️ 👩‍💻\r\n\tnext\rover\x1b[A\u202e") == ["⚠️ 👩‍💻", "\tnext\\rover\\u001b[A\\u202e"]
+
+
+@pytest.mark.parametrize(
+    ("value", "in_terminal", "on_card"),
+    [
+        ("\u0430pi", r'"\u0430pi"', '"⟨U+0430⟩pi"'),
+        ("cafe\u0301", r'"cafe\u0301"', '"cafe⟨U+0301⟩"'),
+        ("web\u20101", r'"web\u20101"', '"web⟨U+2010⟩1"'),
+        ("привет café", '"привет café"', '"привет café"'),
+    ],
+)
+def test_the_terminal_and_the_card_spell_out_the_same_look_alikes(value, in_terminal, on_card):
+    assert (show_value(value), quoted(value)) == (in_terminal, on_card)

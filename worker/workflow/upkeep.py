@@ -1,0 +1,133 @@
+"""The loops that last as long as a run: its thread, look-ups of people, deadlines, and its row in lists."""
+
+import asyncio
+from collections.abc import Coroutine
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.exceptions import ActivityError
+
+from worker.workflow import calls, listing
+from worker.workflow.jobs import Job, MembershipJob, Notified, NotifyJob
+from worker.workflow.state import RunState, Signals, budget, snapshots
+
+PROGRESS_DELAY = timedelta(seconds=1)  # Slack allows about one edit a second, across all runs.
+LAST_MESSAGE_WAIT = timedelta(hours=24)
+TOO_BUSY = "This run received more messages than Temporal can keep for one run. Start a new one."
+
+
+class Upkeep:
+    def __init__(self, state: RunState, signals: Signals) -> None:
+        self._state, self._signals = state, signals
+        self._tasks: list[asyncio.Task[None]] = []
+        has_thread = bool(state.record.thread)
+        self._drawn = 0 if has_thread else None  # The version that the thread shows.
+        is_listed = has_thread and workflow.memo_value("status", None)  # By the door that started it.
+        self._listed = listing.summary_of(state.record) if is_listed else None
+
+    def start(self) -> None:
+        self.spawn(self._keep_thread_current())
+        self.spawn(self._look_people_up())
+        self.spawn(self._keep_time())
+        self.spawn(self._keep_listed())
+        self.spawn(self._stop_before_temporal_does())
+        self.spawn(self._watch_for_bugs())
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.append(asyncio.create_task(work))
+
+    async def finish(self) -> None:
+        """Wait for the thread's last message, so that no acknowledged signal goes unanswered."""
+        with suppress(asyncio.CancelledError):
+            await calls.wait_until(self._is_finished, LAST_MESSAGE_WAIT)
+        self._list()
+
+    def _is_finished(self) -> bool:
+        is_drawn = self._drawn in (None, self._state.version)
+        return (is_drawn and not self._signals.waiting) or self._is_full(margin=1.05)
+
+    async def _keep_thread_current(self) -> None:
+        """One `notify` at a time, always of the newest version, so Slack's pace never holds up the work."""
+        state, signals = self._state, self._signals
+        while thread := state.record.thread:
+            await workflow.wait_condition(lambda: state.version != self._drawn)
+            await self._pause_unless_urgent(PROGRESS_DELAY, self._drawn or 0)
+            job = NotifyJob(version=state.version, view=calls.if_small(snapshots.thread_view(state, signals)))
+            try:
+                done = await calls.start(Job.NOTIFY, job, Notified, calls.UNTIL_CLOSED)
+            except ActivityError as error:
+                done = Notified(version=state.version, lost=calls.safe_reason(error))
+            signals.mark_drawn(done, thread, workflow.now())
+            if done.again_in is None:
+                self._drawn = done.version
+            else:
+                await self._pause_unless_urgent(timedelta(seconds=done.again_in), done.version)
+
+    async def _pause_unless_urgent(self, pause: timedelta, since: int) -> None:
+        await calls.wait_until(lambda: self._state.urgent_version > since, pause)
+
+    async def _look_people_up(self) -> None:
+        signals = self._signals
+        while True:
+            await workflow.wait_condition(lambda: bool(signals.waiting))
+            groups: list[str] | None = signals.groups_to_look_up(signals.waiting[0])
+            if groups:
+                job = MembershipJob(user=signals.waiting[0].signal.by.id, groups=groups)
+                try:
+                    groups = await calls.start(Job.MEMBERSHIP, job, list[str], calls.BRIEF)
+                except ActivityError:
+                    groups = None
+            signals.judge_next(groups, workflow.now())
+
+    async def _keep_time(self) -> None:
+        state = self._state
+        while True:
+            deadline = state.next_deadline
+            if deadline and deadline <= workflow.now():
+                # A vote that was cast in time is judged before the clock is.
+                await workflow.wait_condition(lambda: not self._signals.waiting)
+                state.tick(workflow.now())
+                continue
+            await calls.wait_until(
+                lambda deadline=deadline: state.next_deadline != deadline,  # type: ignore[misc]
+                max(deadline - workflow.now(), timedelta(milliseconds=1)) if deadline else None,
+            )
+
+    async def _keep_listed(self) -> None:
+        state = self._state
+        while True:
+            self._list()
+            seen = (state.version, self._drawn)
+            await workflow.wait_condition(lambda seen=seen: (state.version, self._drawn) != seen)  # type: ignore[misc]
+
+    async def _stop_before_temporal_does(self) -> None:
+        """At its limits Temporal terminates a run, which would leave no record and no last word."""
+        await workflow.wait_condition(self._is_full)
+        self._state.fail(TOO_BUSY, workflow.now())
+
+    def _list(self) -> None:
+        if (summary := listing.summary_of(self._state.record)) != self._listed:
+            self._listed = summary
+            listing.publish(summary)
+
+    def _is_full(self, margin: float = 1) -> bool:
+        info = workflow.info()
+        return (
+            self._signals.count > budget.SIGNALS * margin
+            or info.get_current_history_length() > budget.HISTORY_EVENTS * margin
+            or info.get_current_history_size() > budget.HISTORY_BYTES * margin
+        )
+
+    async def _watch_for_bugs(self) -> None:
+        """A background task's exception would be swallowed. Raised from a condition, it fails the workflow
+        task instead, which Temporal retries until the code is mended."""
+
+        def reap() -> bool:
+            for task in [task for task in self._tasks if task.done()]:
+                self._tasks.remove(task)
+                task.result()
+            return False
+
+        await workflow.wait_condition(reap)
