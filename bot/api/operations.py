@@ -27,7 +27,6 @@ from shared.model.contract import (
 from shared.model.views import State
 from shared.temporal.errors import RunNotFound
 from shared.temporal.runs import Runs, new_id
-from shared.wire import Wire
 
 _REFUSALS = {"forbidden": 403, "conflict": 409, "invalid": 400}
 
@@ -117,9 +116,7 @@ async def list_runbooks(call: ApiRequest, query: models.InChannel) -> list[Runbo
 class Operation:
     method: str
     path: str
-    handle: Callable[
-        [ApiRequest, Any], Awaitable[Wire | list[RunbookInfo]]
-    ]  # Given the query, or a POST's body.
+    handle: Callable[[ApiRequest, Any], Awaitable[object]]  # Given the query, or a POST's body.
     status: int
     errors: tuple[int, ...] = ()  # Beyond those that any call can get.
 
@@ -146,11 +143,11 @@ OPERATIONS = (
 )
 
 
-async def _decide(call: ApiRequest, message: Signal) -> models.Stored:
+async def _decide(call: ApiRequest, signal: Signal) -> models.Stored:
     if call.key:
-        content = f"{call.key}\n{type(message).__name__}\n{message.model_dump_json()}"
-        message.request_id = uuid.uuid5(uuid.NAMESPACE_URL, content).hex
-    verdict = await call.runs.decide(call.run_id, message)
+        content = f"{call.key}\n{type(signal).__name__}\n{signal.model_dump_json()}"
+        signal.request_id = uuid.uuid5(uuid.NAMESPACE_URL, content).hex
+    verdict = await call.runs.decide(call.run_id, signal)
     if verdict is None:
         return models.Stored(verdict="pending")
     if not verdict.accepted:

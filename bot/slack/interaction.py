@@ -62,7 +62,7 @@ class Interaction:
     trigger_id: str | None = None
     typed: str = ""  # Handed back if it cannot be used.
 
-    async def helped_by(self, work: Awaitable[object]) -> bool:
+    async def attempt(self, work: Awaitable[object]) -> bool:
         """Do `work`, and tell them if it fails."""
         try:
             await work

@@ -1,4 +1,4 @@
-"""Starting a run, whichever way it was asked for."""
+"""Starting a run, whichever way it was asked for, and saying so if no worker takes it up."""
 
 import asyncio
 from contextlib import suppress
@@ -9,6 +9,8 @@ from shared import limits
 from shared.errors import UserError
 from shared.model.contract import RunbookCall, RunRequest, Signal, SlackOrigin, Status
 from shared.temporal.errors import NoWorker, RunNotFound, TemporalDown
+
+SETTLE_SECONDS = 1  # By then a working run has moved on, and a query costs it nothing that a person sees.
 
 
 async def start(
@@ -43,9 +45,6 @@ async def start(
     return started
 
 
-SETTLE_SECONDS = 1  # By then a working run has moved on, and a query costs it nothing that a person sees.
-
-
 def kept_and_waiting(what: str) -> str:
     return (
         f":hourglass_flowing_sand: Your {what} is kept, and is waiting because no worker is running. "
@@ -63,12 +62,12 @@ async def watch_start(interaction: Interaction, workflow_id: str) -> None:
             await interaction.tell(kept_and_waiting("request"))
 
 
-async def watch_message(interaction: Interaction, workflow_id: str, message: Signal, what: str) -> None:
+async def watch_message(interaction: Interaction, workflow_id: str, signal: Signal, what: str) -> None:
     await asyncio.sleep(SETTLE_SECONDS)
     with suppress(TemporalDown, RunNotFound):
         try:
             if not (await interaction.context.runs.summary(workflow_id)).status.is_end:
-                await interaction.context.runs.verdict(workflow_id, message)
+                await interaction.context.runs.verdict(workflow_id, signal)
         except NoWorker:
-            if interaction.context.first_time("waiting", workflow_id, message.request_id):
+            if interaction.context.first_time("waiting", workflow_id, signal.request_id):
                 await interaction.tell(kept_and_waiting(what))

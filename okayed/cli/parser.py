@@ -136,9 +136,9 @@ def _reading(commands: "Commands") -> None:
     listing.add_argument(
         "--status", type=str.lower, choices=STATUSES, metavar="STATUS", help=", ".join(STATUSES)
     )
-    asker = listing.add_mutually_exclusive_group()
-    asker.add_argument("--requester", metavar="NAME", help="a Slack user id, api:NAME or cli:NAME")
-    asker.add_argument("--mine", action="store_true", help="only runs that you started from a terminal")
+    requester = listing.add_mutually_exclusive_group()
+    requester.add_argument("--requester", metavar="NAME", help="a Slack user id, api:NAME or cli:NAME")
+    requester.add_argument("--mine", action="store_true", help="only runs that you started from a terminal")
     listing.add_argument("--channel", help="a Slack channel's id")
     listing.add_argument("--waiting-for", metavar="NAME", help="an approver as okayed.toml names them")
     listing.add_argument("--limit", type=_number, default=50, metavar="N", help="runs on a page (50)")

@@ -78,14 +78,14 @@ class Page:
 
     def _guarded(self, action: Callable[[Person, PageRequest], Awaitable[Json]]) -> Handler:
         async def handle(request: web.Request) -> web.Response:
-            given = request.headers.get("Authorization", "").encode(errors="replace")
-            if not hmac.compare_digest(given, f"Bearer {self._workspace.secrets['page']}".encode()):
+            bearer = request.headers.get("Authorization", "").encode(errors="replace")
+            if not hmac.compare_digest(bearer, f"Bearer {self._workspace.secrets['page']}".encode()):
                 return _refuse(401, "Open the playground by the link that okayed printed when it started.")
             try:
-                ask = PageRequest.model_validate_json(await request.read())
-                if ask.user not in self._workspace.users or ask.channel not in self._workspace.channels:
+                given = PageRequest.model_validate_json(await request.read())
+                if given.user not in self._workspace.users or given.channel not in self._workspace.channels:
                     return _refuse(404, "The playground has no such person or channel.")
-                return web.json_response(await action(Person(self._slack, ask.user), ask))
+                return web.json_response(await action(Person(self._slack, given.user), given))
             except ValidationError as error:
                 return _refuse(400, explain(error))
             except NotPossible as error:
@@ -95,16 +95,16 @@ class Page:
 
         return handle
 
-    async def state(self, person: Person, ask: PageRequest) -> Json:
+    async def state(self, person: Person, given: PageRequest) -> Json:
         workspace = self._workspace
-        if ask.after == workspace.version:
+        if given.after == workspace.version:
             with suppress(TimeoutError):
                 await asyncio.wait_for(workspace.changed.wait(), POLL_SECONDS)
         channels = {each.id: each for each in workspace.channels.values() if person.id in each.members}
-        inside = ask.channel in channels
-        root = workspace.messages[ask.channel].get(ask.thread or "")
+        inside = given.channel in channels
+        root = workspace.messages[given.channel].get(given.thread or "")
         shown = {
-            "messages": _shown(person.channel(ask.channel)) if inside else [],
+            "messages": _shown(person.channel(given.channel)) if inside else [],
             "thread": _shown(person.thread(root)) if inside and root else [],
             "modal": person.modal and person.modal.raw,
             "home": person.home and person.home.raw,
@@ -121,32 +121,32 @@ class Page:
             "channels": [asdict(channel) for channel in channels.values()],
         }
 
-    async def send(self, person: Person, ask: PageRequest) -> Json:
+    async def send(self, person: Person, given: PageRequest) -> Json:
         """What the composer does with a line of text."""
-        if not (typed := ask.text.strip()):
+        if not (typed := given.text.strip()):
             raise NotPossible("Type a message first.")
         if not typed.startswith("/"):
-            return {"ts": (await person.say(typed, ask.channel, ask.thread)).ts}
-        if ask.thread:
+            return {"ts": (await person.say(typed, given.channel, given.thread)).ts}
+        if given.thread:
             raise NotPossible(f"{typed.split()[0]} is not supported in threads. Mention @okayed instead.")
         sent = self._workspace.next_ts()
         if typed.lower().split() == ["/invite", "@okayed"]:
-            await person.invite(BOT, ask.channel)
+            await person.invite(BOT, given.channel)
         else:
-            await person.command(typed, ask.channel)
+            await person.command(typed, given.channel)
         return {"ts": sent}
 
-    async def click(self, person: Person, ask: PageRequest) -> Json:
+    async def click(self, person: Person, given: PageRequest) -> Json:
         surfaces: dict[str, Message | View | None] = {"home": person.home, "modal": person.modal}
         surfaces |= self._workspace.ephemerals[person.id]
-        if not (surface := surfaces.get(ask.on) or self._workspace.messages[ask.channel].get(ask.on)):
+        if not (surface := surfaces.get(given.on) or self._workspace.messages[given.channel].get(given.on)):
             raise NotPossible("That button is no longer there.")
-        await person.click(surface, ask.label, ask.nth)
+        await person.click(surface, given.label, given.nth)
         return {}
 
-    async def submit(self, person: Person, ask: PageRequest) -> Json:
+    async def submit(self, person: Person, given: PageRequest) -> Json:
         sent = self._workspace.next_ts()
-        return {"errors": await person.submit(ask.answers), "ts": sent}
+        return {"errors": await person.submit(given.answers), "ts": sent}
 
     async def close(self, person: Person, _: PageRequest) -> Json:
         await person.close_modal()
@@ -156,11 +156,11 @@ class Page:
         await person.open_home()
         return {}
 
-    async def alert(self, _: Person, ask: PageRequest) -> Json:
-        return {"ts": (await self._slack.alert(channel=ask.channel)).ts}
+    async def alert(self, _: Person, given: PageRequest) -> Json:
+        return {"ts": (await self._slack.alert(channel=given.channel)).ts}
 
-    async def file(self, _: Person, ask: PageRequest) -> Json:
-        if not (file := self._workspace.files.get(ask.file)):
+    async def file(self, _: Person, given: PageRequest) -> Json:
+        if not (file := self._workspace.files.get(given.file)):
             raise NotPossible("That file is no longer there.")
         return file
 

@@ -101,7 +101,7 @@ def plain(words: str) -> Element:
 
 
 def mrkdwn(words: str) -> Element:
-    """For our own words. Anything else in them must have been through `shared.slack.escape`."""
+    """For our own words. Anything else in them must have been through `escape`."""
     return {"type": "mrkdwn", "text": words, "verbatim": True}
 
 

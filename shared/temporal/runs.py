@@ -153,14 +153,14 @@ class Runs:
             return False
         return True
 
-    async def send(self, workflow_id: str, message: Signal | ThreadLost) -> None:
+    async def send(self, workflow_id: str, signal: Signal | ThreadLost) -> None:
         """Store a signal, worker or no worker. It gets a time, and a request id if it has none."""
-        if isinstance(message, Signal):
-            message.request_id = message.request_id or uuid.uuid4().hex
-            message.at = datetime.now(UTC)
+        if isinstance(signal, Signal):
+            signal.request_id = signal.request_id or uuid.uuid4().hex
+            signal.at = datetime.now(UTC)
         try:
             async with _calling(workflow_id):
-                await self.client.get_workflow_handle(workflow_id).signal(SIGNALS[type(message)], message)
+                await self.client.get_workflow_handle(workflow_id).signal(SIGNALS[type(signal)], signal)
         except RunNotFound:
             raise RunEnded((await self.summary(workflow_id)).status) from None
 
@@ -170,24 +170,24 @@ class Runs:
             async with _calling(workflow_id):
                 await self.client.get_workflow_handle(workflow_id).signal(SignalName.REDRAW)
 
-    async def verdict(self, workflow_id: str, message: Signal) -> Verdict | None:
-        """What became of a sent message. None while the run is still judging it; NoWorker if nothing is."""
+    async def verdict(self, workflow_id: str, signal: Signal) -> Verdict | None:
+        """What became of a sent signal. None while the run is still judging it; NoWorker if nothing is."""
         deadline = asyncio.get_running_loop().time() + WORKER_TIMEOUT.total_seconds()
         pause = 0.01
         while True:
-            verdict = await self._query(workflow_id, Query.VERDICT, message.request_id, result=Verdict | None)
+            verdict = await self._query(workflow_id, Query.VERDICT, signal.request_id, result=Verdict | None)
             if isinstance(verdict, Verdict):
                 return verdict
             if asyncio.get_running_loop().time() > deadline:
                 return None
             await asyncio.sleep(pause := pause * 2)
 
-    async def decide(self, workflow_id: str, message: Signal) -> Verdict | None:
-        """Send, and look briefly for the verdict. None if the message is stored but not yet judged."""
+    async def decide(self, workflow_id: str, signal: Signal) -> Verdict | None:
+        """Send, and look briefly for the verdict. None if the signal is stored but not yet judged."""
         await self._describe(workflow_id)  # A typed id may name another kind of workflow.
-        await self.send(workflow_id, message)
+        await self.send(workflow_id, signal)
         with suppress(NoWorker, TemporalDown):
-            return await self.verdict(workflow_id, message)
+            return await self.verdict(workflow_id, signal)
         return None
 
     async def state(self, workflow_id: str) -> State:

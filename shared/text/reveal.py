@@ -15,6 +15,7 @@ _BLANK = re.compile(
 _NOT_PLAIN_ASCII = re.compile(r"[^ -~]")
 # The signs that a card uses, what resembles them, and what resembles a hyphen.
 _LOOK_ALIKE = re.compile("[⟨⟩␣\u2329\u232a\u3008\u3009\u2010-\u2012\u2212]")
+_JSON_ESCAPE = re.compile(r"(\\u.{4}|\\.)")
 _WORD = re.compile(r"[^\W\d_]+")
 _POSES_AS_LATIN = re.compile("[\u0370-\u052f\u13a0-\u13ff\uff21-\uff5a\U0001d400-\U0001d7ff]")
 # Tabs, and what emoji and several scripts are spelt with.
@@ -56,7 +57,8 @@ def unmistakable(text: str, spell: Callable[[str], str] = _escaped) -> str:
 
 def show_value(value: JsonValue) -> str:
     """One line of JSON that parses back to `value`, so "1" is not 1 and a typed \\n is not a line break."""
-    return unmistakable(json.dumps(value, ensure_ascii=False))
+    # Apart from JSON's escapes, whose letters would make the next word look as if it mixed alphabets.
+    return "".join(map(unmistakable, _JSON_ESCAPE.split(json.dumps(value, ensure_ascii=False))))
 
 
 def prose_lines(text: str) -> list[str]:

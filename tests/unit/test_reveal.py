@@ -58,3 +58,7 @@ def test_prose_keeps_its_lines_and_emoji_but_cannot_move_the_cursor():
 )
 def test_the_terminal_and_the_card_spell_out_the_same_look_alikes(value, in_terminal, on_card):
     assert (show_value(value), quoted(value)) == (in_terminal, on_card)
+
+
+def test_a_word_in_one_alphabet_stays_readable_after_a_line_break():
+    assert show_value("один\nдва\nаpi") == r'"один\nдва\n\u0430pi"'

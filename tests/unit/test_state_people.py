@@ -68,6 +68,11 @@ def test_the_first_decision_stands_even_when_its_lookup_is_the_slower():
     assert run.ordered == ["a"]
 
 
+def test_a_late_vote_is_told_that_the_plan_was_approved_automatically():
+    run = Run(think("a"), auto_approve=True)
+    assert run.reject("UASKER").reason == "Revision 1 was already approved automatically."
+
+
 def test_a_redelivered_message_counts_once():
     run = Run(think("a"))
     for _ in range(3):

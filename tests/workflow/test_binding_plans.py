@@ -170,7 +170,7 @@ async def test_delete_sixty_branches(app, model, tools):
 async def test_offboarding_with_one_system_failing_takes_one_more_click_and_no_model(stack, tools):
     systems = ["chat", "code", "vpn", "pager"]
     steps = ", ".join(f'{{ tool = "{name}", arguments = {{ user = "{{user}}" }} }}' for name in systems)
-    runbook = f'[runbooks.offboard]\ndescription = "Off-steps"\narguments.user = {{}}\nsteps = [{steps}]\n'
+    runbook = f'[runbooks.offboard]\ndescription = "Off-board"\narguments.user = {{}}\nsteps = [{steps}]\n'
     app = await stack(config=APPROVAL + runbook + "".join(tools.command(name, "user") for name in systems))
     tools.fail("code")
     card = await app.start("offboard user=leaver", verb="run")

@@ -115,7 +115,7 @@ class Registry:
         return [self.redactor(warning) for warning in found]
 
     async def ready(self, name: str, arguments: Arguments, fingerprint: str, *, writes: bool) -> Tool:
-        """The tool, connected, if it is as it was shown and takes these. Raises Refused or Unavailable."""
+        """The tool, connected, if it is as shown and takes these. Raises CallRefused or Unavailable."""
         server, dot, _ = name.partition(".")
         tool: Tool | None = self._commands.get(name)
         if dot and server in self._servers:
@@ -135,7 +135,7 @@ class Registry:
     async def read(
         self, name: str, arguments: Arguments, fingerprint: str, report: Reporter | None = None
     ) -> StepResult:
-        """Raises Refused."""
+        """Raises CallRefused."""
         for _ in range(2):  # A read may be what finds out that its server has restarted.
             try:
                 tool = await self.ready(name, arguments, fingerprint, writes=False)

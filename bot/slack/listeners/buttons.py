@@ -33,23 +33,23 @@ async def on_click(interaction: Interaction, action: Payload, card_ts: str) -> N
         by = await access.actor(interaction)
         match Action(action["action_id"].partition(":")[0]):
             case Action.APPROVE:
-                message: Signal = Vote(approved=True, revision=button.revision)
+                signal: Signal = Vote(approved=True, revision=button.revision)
             case Action.CANCEL:
-                message = Cancel()
+                signal = Cancel()
             case Action.RESOLVE:
-                message = Resolution.model_validate({"pause": button.pause, "choice": button.choice})
+                signal = Resolution.model_validate({"pause": button.pause, "choice": button.choice})
             case Action.AGAIN:
                 await _plan_again(interaction, by, about, button.run)
                 return
             # An outsider gets no form. The run is told what they tried, refuses it and records it.
             case Action.GUIDE if by.outsider:
-                message = Guidance(text="(a click)", message_ts=card_ts)  # With a ts, no text is handed back.
+                signal = Guidance(text="(a click)", message_ts=card_ts)  # With a ts, no text is handed back.
             case _ if by.outsider:
-                message = Vote(approved=False, revision=button.revision)
+                signal = Vote(approved=False, revision=button.revision)
             case kind:
                 await _open(interaction, kind, action, about, button)
                 return
-        await _send(interaction, button.run, message, by, request_id, "click")
+        await _send(interaction, button.run, signal, by, request_id, "click")
 
 
 async def on_submit(
@@ -59,18 +59,18 @@ async def on_submit(
     if form is Form.DROP:
         if not (steps := [step for chosen in given.values() for step in chosen]):
             raise UserError("Tick at least one step, or close the form.")
-        message: Signal = Vote(approved=False, revision=button.revision, drop=steps)
+        signal: Signal = Vote(approved=False, revision=button.revision, drop=steps)
     else:
         interaction.typed = "".join(given.get(forms.TEXT, ())).strip()
         if form is Form.REJECT:
-            message = Vote(approved=False, revision=button.revision, feedback=interaction.typed or None)
+            signal = Vote(approved=False, revision=button.revision, feedback=interaction.typed or None)
         elif interaction.typed:
-            message = Guidance(text=interaction.typed)
+            signal = Guidance(text=interaction.typed)
         else:
             raise UserError("This is empty. Write something, or close the form.")
     async with _unless_over(interaction, about, button):
         await _send(
-            interaction, button.run, message, await access.actor(interaction), submission_id(view), "answer"
+            interaction, button.run, signal, await access.actor(interaction), submission_id(view), "answer"
         )
 
 
@@ -80,12 +80,12 @@ def submission_id(view: Payload) -> str:
 
 
 async def _send(
-    interaction: Interaction, run: str, message: Signal, by: Actor, request_id: str, what: str
+    interaction: Interaction, run: str, signal: Signal, by: Actor, request_id: str, what: str
 ) -> None:
-    message.by, message.request_id = by, request_id
-    await interaction.context.runs.send(run, message)
+    signal.by, signal.request_id = by, request_id
+    await interaction.context.runs.send(run, signal)
     if not by.outsider:
-        interaction.context.watches.spawn(watch_message(interaction, run, message, what))
+        interaction.context.watches.spawn(watch_message(interaction, run, signal, what))
 
 
 async def _open(

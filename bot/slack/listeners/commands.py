@@ -1,4 +1,7 @@
-"""The verbs, whether they come after the slash command, after a mention or in a direct message."""
+"""The verbs, whether they come after the slash command, after a mention or in a direct message.
+
+`list`, `status`, `cancel` and `audit` answer privately, and only about conversations that the person is in.
+"""
 
 import asyncio
 from contextlib import suppress
@@ -26,6 +29,9 @@ from shared.slack.decoding import decode
 from shared.temporal.errors import NoWorker, RunNotFound
 from shared.temporal.runs import new_id
 from shared.text.audit import audit_text
+
+ROWS = 10
+SECONDS_BETWEEN_POSTS = 1  # Slack's pace for one conversation.
 
 
 async def on_command(interaction: Interaction, command: Payload) -> None:
@@ -77,10 +83,6 @@ async def on_submit(interaction: Interaction, about: FormContext, view: Payload)
         task = "".join(answers(view)[forms.TEXT])
     origin = SlackOrigin(**about.model_dump(by_alias=False, exclude={"button", "runbook"}))
     await start(interaction, task, new_id(f"slack {submission_id(view)}"), origin)
-
-
-ROWS = 10
-SECONDS_BETWEEN_POSTS = 1  # Slack's pace for one conversation.
 
 
 async def list_runs(interaction: Interaction) -> None:

@@ -141,9 +141,9 @@ async def _steer(interaction: Interaction, said: UserMessage, run: Summary) -> N
     if bystander and by.outsider:
         return
     if _cancels(said):
-        message: Cancel | Guidance = Cancel(by=by, request_id=request_id, plain_reply=plain)
+        signal: Cancel | Guidance = Cancel(by=by, request_id=request_id, plain_reply=plain)
     elif bystander:  # Their words are not for the run, and are not stored.
-        message = Guidance(by=by, request_id=f"reply-{said.user}", text="(a reply)", plain_reply=True)
+        signal = Guidance(by=by, request_id=f"reply-{said.user}", text="(a reply)", plain_reply=True)
     elif not plain and (intent := understand(said.words)).verb != "start" and _only_looks(intent):
         await _start_from(interaction, said, [run])
         return
@@ -152,13 +152,13 @@ async def _steer(interaction: Interaction, said: UserMessage, run: Summary) -> N
     elif len(text := decode(said.words)) > limits.TEXT_CHARS:
         raise UserError(f"That is over {limits.TEXT_CHARS:,} characters, so it was not applied. Shorten it.")
     else:
-        message = Guidance(by=by, request_id=request_id, text=text, message_ts=said.ts, plain_reply=plain)
-    await context.runs.send(run.workflow_id, message)
+        signal = Guidance(by=by, request_id=request_id, text=text, message_ts=said.ts, plain_reply=plain)
+    await context.runs.send(run.workflow_id, signal)
     if not (bystander or by.outsider):
-        context.watches.spawn(watch_message(interaction, run.workflow_id, message, "message"))
-        if isinstance(message, Guidance) and not plain:
+        context.watches.spawn(watch_message(interaction, run.workflow_id, signal, "message"))
+        if isinstance(signal, Guidance) and not plain:
             context.work.spawn(hints.offer_another_run(interaction, said, run))
-        if isinstance(message, Guidance) and said.attached:
+        if isinstance(signal, Guidance) and said.attached:
             context.work.spawn(hints.attachment_unread(interaction))
 
 

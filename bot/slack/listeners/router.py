@@ -160,9 +160,8 @@ class Router:
         except Exception as error:
             async with context.turn(said.channel, said.root):
                 if not context.refused.get(key := (said.channel, said.ts)):
-                    await interaction.refuse(
-                        worded(error)
-                    )  # If this fails too, Slack delivers the message again.
+                    # If this fails too, Slack delivers the message again.
+                    await interaction.refuse(worded(error))
                     context.refused.put(key, True)
             if not isinstance(error, UserError):
                 raise
@@ -184,7 +183,7 @@ class Router:
         """Whether the work was done, or the person told why not. Slow work goes on afterwards."""
 
         async def counted() -> None:
-            REQUESTS.labels(kind, "done" if await interaction.helped_by(work) else "failed").inc()
+            REQUESTS.labels(kind, "done" if await interaction.attempt(work) else "failed").inc()
 
         done, _ = await asyncio.wait([self._context.work.spawn(counted())], timeout=ACK_SECONDS)
         return any(not (task.cancelled() or task.exception()) for task in done)

@@ -1,4 +1,4 @@
-"""What all forms share: their frame, their fields, opening in time, and reading what was sent."""
+"""Forms: their frame and fields, opening one in time, reading it, and those for a task and a plan."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -22,6 +22,9 @@ from shared.wire import Wire, encode
 FIELD = "value"  # Every input's action_id.
 TITLE_CHARS = 24
 OPTION_CHARS = 75
+TEXT = "text"
+DROP_TITLE = "Drop steps"
+OPTIONS_PER_FIELD = 10  # The most that Slack puts in one group of checkboxes.
 PATIENCE_SECONDS = 0.7  # A trigger lasts 3 s from the click, some of which Slack has already used.
 
 
@@ -139,11 +142,6 @@ async def open_when_ready(interaction: Interaction, title: str, making: Coroutin
         await interaction.context.slack.views_update(view_id=view_id, view=view)
     finally:
         made.cancel()
-
-
-TEXT = "text"
-DROP_TITLE = "Drop steps"
-OPTIONS_PER_FIELD = 10  # The most that Slack puts in one group of checkboxes.
 
 
 def start_form(about: FormContext) -> Payload:

@@ -36,7 +36,7 @@ async def approve(arguments: Namespace) -> Exit:
         # What is left is a new revision, and its voter may be no approver of that.
         record = await runs.record(arguments.id)
         asks = [ask for ask in record.asks if ask.revision > (vote.revision or 0)]
-        counted = asks and (asks[0].outcome == "auto" or vote.by in (b.by for b in asks[0].in_favour))
+        counted = asks and (asks[0].outcome == "auto" or vote.by in (each.by for each in asks[0].in_favour))
         rest = "is counted" if counted else "does not count; `okayed show` says whose would"
         done = f"Dropped {', '.join(vote.drop)}. Your approval of the rest {rest}."
     return _tell(arguments, verdict, done)
@@ -160,8 +160,8 @@ def _confirm(question: str, option: str, screen: TextIO) -> None:
         raise DecisionRefused("Nothing was sent.")
 
 
-async def _send(runs: Runs, arguments: Namespace, message: Signal, done: str) -> Exit:
-    return _tell(arguments, await runs.decide(arguments.id, message), done)
+async def _send(runs: Runs, arguments: Namespace, signal: Signal, done: str) -> Exit:
+    return _tell(arguments, await runs.decide(arguments.id, signal), done)
 
 
 def _tell(arguments: Namespace, verdict: Verdict | None, done: str) -> Exit:

@@ -18,7 +18,7 @@ POST_CHARACTERS, UPDATE_BYTES = 40_000, 4_000
 RESPONSE_USES, RESPONSE_SECONDS = 5, 30 * 60
 
 
-class Effect(NamedTuple):
+class SideEffect(NamedTuple):
     target: str  # Who was pinged, or the address that Slack would have fetched.
     message: Message
 
@@ -34,8 +34,8 @@ class Responder:
 
 class Chat:
     def __init__(self, workspace: WorkspaceStore) -> None:
-        self.pings: list[Effect] = []
-        self.unfurls: list[Effect] = []
+        self.pings: list[SideEffect] = []
+        self.unfurls: list[SideEffect] = []
         self.edits_unfurl = False  # Whether an edit ignores the post's unfurl flags. Slack does not say.
         self.response_seconds: float = RESPONSE_SECONDS
         self._workspace = workspace
@@ -70,7 +70,9 @@ class Chat:
         if not args.flag("unfurl_links", True) and not args.flag("unfurl_media", True):
             self._no_unfurl.add(message.ts)
         live = list(live_elements(message.raw, self._workspace.handles))
-        self.pings += [Effect(target, message) for target in dict.fromkeys(map(mentioned, live)) if target]
+        self.pings += [
+            SideEffect(target, message) for target in dict.fromkeys(map(mentioned, live)) if target
+        ]
         if message.ts not in self._no_unfurl:
             self._unfurl(message)
         return message
@@ -162,7 +164,7 @@ class Chat:
     def _unfurl(self, message: Message) -> None:
         live = live_elements(message.raw, {})
         urls = dict.fromkeys(node["url"] for node in live if node.get("type") == "link")
-        self.unfurls += [Effect(url, message) for url in urls if url.startswith("http")]
+        self.unfurls += [SideEffect(url, message) for url in urls if url.startswith("http")]
 
     def _find(self, channel: Channel, ts: str) -> Message:
         message = self._workspace.messages[channel.id].get(ts)

@@ -34,7 +34,7 @@ _parser.disable("reference")  # An unused definition, such as a list of sources,
 
 @lru_cache(maxsize=8)
 def render(markdown: str, workspace_url: str) -> list[Block]:
-    """Blocks of any size, for `shared.blocks.paginate`. They are shared, so must not be changed."""
+    """Blocks of any size, for `blocks.paginate`. They are shared, so must not be changed."""
     source = readable(markdown)
     tokens = _parser.parse(source)
     if any(token.level >= NESTING - 1 for token in tokens):  # The parser drops what lies deeper.

@@ -77,7 +77,7 @@ class Notifier:
     ) -> Notified:
         """One pass. `unsure` says that an earlier one may have posted more than the run knows.
 
-        Raises Later if it achieved nothing, or cannot tell what it achieved.
+        Raises TryLater if it achieved nothing, or cannot tell what it achieved.
         """
         with StallDetector().beating() as stalls:
             return await self._draw(view, run_id, given, unsure, stalls)

@@ -56,7 +56,7 @@ class Outbox:
         return Digest.of(self.posted.get(key))
 
     async def post(self, draft: Draft) -> None:
-        """Raises Refused if nothing can be posted here."""
+        """Raises SlackRefused if nothing can be posted here."""
         preview = f": {escape(draft.preview)}" if draft.preview else ""
         shown = await self._quietened(draft)
         try:
@@ -76,9 +76,8 @@ class Outbox:
         names: dict[str, Element] = {}
 
         async def look_up(user: str) -> None:
-            with suppress(
-                TryLater, SlackRefused, TimeoutError
-            ):  # A needless ping is better than a late message.
+            # A needless ping is better than a late message.
+            with suppress(TryLater, SlackRefused, TimeoutError):
                 async with asyncio.timeout(NAME_SECONDS):
                     found = await call(self.limiter, "user", lambda: self.directory.user(user))
                 profile = found.get("profile", {})
@@ -118,7 +117,7 @@ class Outbox:
             self.thread_ts = ts
 
     async def edit(self, draft: Draft, priority: Priority) -> None:
-        """Raises Refused if the thread is gone. A deleted open card is forgotten, to be posted anew."""
+        """Raises SlackRefused if the thread is gone. A deleted open card is forgotten, to be posted anew."""
         ts, was = self.posted[draft.key].ts or "", self.digest_of(draft.key)
         try:
             await self._update(draft.key, ts, draft.digest, draft.summary, draft.blocks, priority)
@@ -193,12 +192,10 @@ class Outbox:
         if self.thread_ts:
             try:
                 found |= await self._keep_one_of_each(await self._read(self.thread_ts), giving_way)
-            except (
-                SlackRefused
-            ) as refusal:  # The root was deleted, so a reply may have strayed into the channel.
+            except SlackRefused:  # The root was deleted, so a reply may have strayed into the channel.
                 for stray in await self._read(None):
                     await self._delete(stray["ts"])
-                raise refusal
+                raise
         return found
 
     async def _keep_one_of_each(self, messages: list[Message], giving_way: bool) -> dict[str, Message]:

@@ -85,7 +85,8 @@ def _too_late(record: Record, subject: str = "", ask: Ask | None = None) -> Sign
             "conflict", "No plan is waiting for a decision yet. Wait for it, and decide then."
         )
     if ask.outcome not in DECIDED:
-        return SignalRefused("conflict", f"{subject} was already settled.")
+        how = "approved automatically" if ask.outcome == "auto" else "settled"
+        return SignalRefused("conflict", f"{subject} was already {how}.")
     return SignalRefused(
         "conflict", f"{subject} was already {outcome_words(ask.outcome)} by {' and '.join(ask.deciders)}."
     )

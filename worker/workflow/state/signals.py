@@ -68,13 +68,13 @@ class Signals:
 
     def groups_to_look_up(self, received: ReceivedSignal) -> list[str]:
         """The groups that could change the verdict. Only Slack users are in any."""
-        person, ask = self._person(received, ()), received.ask
-        if not person.actor.id.startswith(("U", "W")) or isinstance(received.signal, Withdrawal):
+        sender, ask = self._sender(received, ()), received.ask
+        if not sender.actor.id.startswith(("U", "W")) or isinstance(received.signal, Withdrawal):
             return []
         if ask and self._is_on_writes(received):
-            unmet = set(range(len(ask.needs))) - set(person.counts_for(ask))
+            unmet = set(range(len(ask.needs))) - set(sender.counts_for(ask))
             return groups_in(name for index in unmet for name in ask.eligible(index))
-        return [] if person.may_steer(self._approvers) else groups_in(self._approvers)
+        return [] if sender.may_steer(self._approvers) else groups_in(self._approvers)
 
     def judge_next(self, groups: Collection[str] | None, now: datetime) -> None:
         """`groups` is None when the look-up failed."""
@@ -95,28 +95,28 @@ class Signals:
             self._state.lose_thread(done.lost, now)
 
     def _judge(self, received: ReceivedSignal, groups: Collection[str], now: datetime) -> None:
-        person, signal = self._person(received, groups), received.signal
+        sender, signal = self._sender(received, groups), received.signal
         try:
             check_timely(self._record, received)
             if not (
                 self._is_on_writes(received)
                 or isinstance(signal, Withdrawal)
-                or person.may_steer(self._approvers)
+                or sender.may_steer(self._approvers)
             ):
                 raise SignalRefused(
                     "forbidden", f"Only {self._record.request.by.id}, who asked, or an approver can do that."
                 )
             match signal, received.ask:
                 case Vote() as vote, Ask() as ask:
-                    self._vote(vote, ask, person, received.sent_at, now)
+                    self._vote(vote, ask, sender, received.sent_at, now)
                 case Resolution() as resolution, Ask() as ask:
-                    self._resolve(resolution, ask, person, received.sent_at, now)
+                    self._resolve(resolution, ask, sender, received.sent_at, now)
                 case Guidance() as guidance, _:
-                    self._guide(guidance, person, received.sent_at, now)
+                    self._guide(guidance, sender, received.sent_at, now)
                 case Withdrawal() as withdrawal, _:
                     self._withdraw(withdrawal, now)
                 case Cancel(), _:
-                    self._state.cancel(person.actor, now)
+                    self._state.cancel(sender.actor, now)
         except SignalRefused as refusal:
             self._refuse(received, refusal.verdict, now)
         else:
@@ -124,10 +124,10 @@ class Signals:
             more = still_needed(still_open) if still_open and still_open.in_favour else None
             self._answer(received, Verdict(accepted=True, reason=more))
 
-    def _vote(self, vote: Vote, ask: Ask, person: Sender, at: datetime, now: datetime) -> None:
+    def _vote(self, vote: Vote, ask: Ask, sender: Sender, at: datetime, now: datetime) -> None:
         state, plan = self._state, self._record.revisions[-1]
         recorded = RecordedVote(
-            by=person.actor, at=at, choice="reject", feedback=(vote.feedback or "").strip() or None
+            by=sender.actor, at=at, choice="reject", feedback=(vote.feedback or "").strip() or None
         )
         if vote.drop:
             remaining = {step.id for step in plan.remaining}
@@ -139,23 +139,23 @@ class Signals:
             if gone == remaining:
                 raise SignalRefused("invalid", "That would leave no step. To stop the run, cancel it.")
             if vote.approved:
-                self._requirements_met(person, ask)
+                self._requirements_met(sender, ask)
             state.drop(ask, recorded.model_copy(update={"choice": "drop"}), gone, now)
             # The voter approved what is left only if that is exactly what they expected to be left.
             if not (vote.approved and gone == set(vote.drop) and (new := self._record.open_ask)):
                 return
             ask = new
-            if plan_writes(self._record) and not person.counts_for(ask):
+            if plan_writes(self._record) and not sender.counts_for(ask):
                 return
         if vote.approved:
-            meets = self._requirements_met(person, ask)
+            meets = self._requirements_met(sender, ask)
             self._approve(ask, recorded.model_copy(update={"choice": "approve", "meets": meets}), now)
         else:
             state.reject(ask, recorded, now)
 
-    def _resolve(self, resolution: Resolution, ask: Ask, person: Sender, at: datetime, now: datetime) -> None:
+    def _resolve(self, resolution: Resolution, ask: Ask, sender: Sender, at: datetime, now: datetime) -> None:
         recorded = RecordedVote(
-            by=person.actor, at=at, choice=resolution.choice, meets=self._requirements_met(person, ask)
+            by=sender.actor, at=at, choice=resolution.choice, meets=self._requirements_met(sender, ask)
         )
         if resolution.choice != "retry":
             self._state.resolve(ask, recorded, resolution.choice, now)
@@ -173,15 +173,15 @@ class Signals:
             raise SignalRefused("conflict", f"Your approval is already counted. {still_needed(ask)}")
         self._state.approve(ask, recorded, now)
 
-    def _requirements_met(self, person: Sender, ask: Ask) -> list[int]:
-        meets = person.counts_for(ask) if ask.kind != "plan" or plan_writes(self._record) else [0]
+    def _requirements_met(self, sender: Sender, ask: Ask) -> list[int]:
+        meets = sender.counts_for(ask) if ask.kind != "plan" or plan_writes(self._record) else [0]
         if not meets:
-            raise SignalRefused("forbidden", person.why_not(ask))
+            raise SignalRefused("forbidden", sender.why_not(ask))
         return meets
 
-    def _guide(self, guidance: Guidance, person: Sender, at: datetime, now: datetime) -> None:
-        if guidance.plain_reply and not person.is_requester:
-            self._notify(person.actor.id, STEERING_HINT)
+    def _guide(self, guidance: Guidance, sender: Sender, at: datetime, now: datetime) -> None:
+        if guidance.plain_reply and not sender.is_requester:
+            self._notify(sender.actor.id, STEERING_HINT)
             raise SignalRefused("forbidden", STEERING_HINT)
         origin, entries = self._record.request.slack, self._record.guidance
         if guidance.message_ts and guidance.message_ts in (
@@ -189,7 +189,7 @@ class Signals:
             *(e.message_ts for e in entries),
         ):
             return
-        entry = RecordedGuidance(text=guidance.text, by=person.actor, at=at, message_ts=guidance.message_ts)
+        entry = RecordedGuidance(text=guidance.text, by=sender.actor, at=at, message_ts=guidance.message_ts)
         if (
             len(entries) >= budget.GUIDANCE_ENTRIES
             or limits.size([*entries, entry]) > budget.ALL_GUIDANCE_BYTES
@@ -209,7 +209,7 @@ class Signals:
         signal, reason = received.signal, verdict.reason or ""
         is_reply = isinstance(signal, Guidance | Cancel) and signal.plain_reply
         may_have_counted = isinstance(signal, Cancel) and reason == LOOKUP_FAILED
-        if is_reply and not (self._person(received, ()).is_requester or may_have_counted):
+        if is_reply and not (self._sender(received, ()).is_requester or may_have_counted):
             return  # Colleagues talking is not an attempt at anything.
         self._keep(Refusal(signal=received.name, reason=limits.clip(reason, 400), at=now, by=signal.by))
         if signal.by.door == "slack":
@@ -250,7 +250,7 @@ class Signals:
         )
         self._state.redraw(now, quiet=not self.notices)
 
-    def _person(self, received: ReceivedSignal, groups: Collection[str]) -> Sender:
+    def _sender(self, received: ReceivedSignal, groups: Collection[str]) -> Sender:
         actor = received.signal.by
         return Sender(actor, actor.id == self._record.request.by.id, groups)
 
