@@ -1,8 +1,9 @@
 """Which configuration a worker started in this folder goes by."""
 
 from okayed.sample import sample_config
+from shared.environment import load_environment
 from shared.errors import UserError
-from shared.settings import Settings, load_environment
+from shared.settings import Settings
 from worker.config import Config, load_config
 
 

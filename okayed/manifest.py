@@ -42,10 +42,8 @@ class Manifest:
         data["features"]["slash_commands"][0]["command"] = command
         return type(self)(data)
 
-    def to_yaml(self) -> str:
-        return yaml.safe_dump(self.data, sort_keys=False)
-
     @property
     def create_link(self) -> str:
         """Opens Slack's "create an app" page with this manifest filled in."""
-        return f"https://api.slack.com/apps?new_app=1&manifest_yaml={quote(self.to_yaml(), safe='')}"
+        text = yaml.safe_dump(self.data, sort_keys=False)
+        return f"https://api.slack.com/apps?new_app=1&manifest_yaml={quote(text, safe='')}"

@@ -14,7 +14,6 @@ from okayed.configuration import find_config
 from okayed.outages import connect_when_up
 from okayed.playground import Playground
 from shared.health import Check, serve_health
-from shared.logs import configure_logs
 from shared.settings import Settings
 from shared.slack.client import slack_client, slack_session
 from shared.slack.directory import Directory
@@ -29,12 +28,6 @@ class Running:
     client: Client
     places: dict[str, str] = field(default_factory=dict)  # What to tell the operator.
     checks: dict[str, Check] = field(default_factory=dict)
-
-
-def start_logging(settings: Settings) -> Redactor:
-    redactor = Redactor(settings.secrets())
-    configure_logs(settings, redactor)
-    return redactor
 
 
 @asynccontextmanager

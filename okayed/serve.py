@@ -54,7 +54,8 @@ async def _live(settings: Settings, parts: Collection[str], temporal_host: str) 
             await asyncio.sleep(0)
         # A second of imports, while the server boots.
         from okayed.outages import fail_once_lost
-        from okayed.parts import running_parts, start_logging
+        from okayed.parts import running_parts
+        from shared.logs import start_logging
 
         redactor = start_logging(settings)
         temporal = await booting if booting else None
@@ -78,15 +79,9 @@ def _wants_ui(settings: Settings) -> bool:
 
 
 def _announce(temporal: EmbeddedServer | None, places: dict[str, str]) -> None:
-    if temporal:
-        places = (
-            places | {"Temporal": temporal.address} | ({"Web UI": temporal.ui_url} if temporal.ui_url else {})
-        )
-    _say(
-        "\n".join(
-            [*(f"  {name:<11}{place}" for name, place in places.items()), "okayed is ready. Ctrl-C stops it."]
-        )
-    )
+    own = {"Temporal": temporal.address, "Web UI": temporal.ui_url} if temporal else {}
+    lines = [f"  {name:<11}{place}" for name, place in (places | own).items() if place]
+    _say("\n".join([*lines, "okayed is ready. Ctrl-C stops it."]))
 
 
 def _say(text: str) -> None:

@@ -15,22 +15,19 @@ CHECK_SECONDS = 2
 
 
 def health_routes(checks: Mapping[str, Check]) -> list[web.RouteDef]:
-    """/readyz and /metrics, for an app that answers /healthz itself."""
-
     async def readyz(request: web.Request) -> web.Response:
-        named = dict(checks)
-        passed = await asyncio.gather(*map(_passes, named.values()))
-        if down := [name for name, is_up in zip(named, passed, strict=True) if not is_up]:
+        passed = await asyncio.gather(*map(_passes, checks.values()))
+        if down := [name for name, is_up in zip(checks, passed, strict=True) if not is_up]:
             error = {"code": "UNAVAILABLE", "message": f"Not ready: {', '.join(down)}."}
             return web.json_response({"error": error}, status=503)
         return await _ok(request)
 
-    return [web.get("/readyz", readyz), web.get("/metrics", _metrics)]
+    return [web.get("/healthz", _ok), web.get("/readyz", readyz), web.get("/metrics", _metrics)]
 
 
 def serve_health(host: str, port: int, checks: Mapping[str, Check]) -> AbstractAsyncContextManager[object]:
     app = web.Application()
-    app.add_routes([web.get("/healthz", _ok), *health_routes(checks)])
+    app.add_routes(health_routes(checks))
     return serving(app, host, port, what="Health checks", fix="Give each process its own METRICS_PORT.")
 
 

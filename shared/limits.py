@@ -28,6 +28,12 @@ def clip(text: str, limit: int) -> str:
     return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters cut …]\n{text[len(text) - half :]}"
 
 
+def shorten(text: str, most: int) -> str:
+    """One line of at most `most` characters."""
+    line = " ".join(text.split())
+    return line if len(line) <= most else f"{line[: most - 1]}…"
+
+
 def share(texts: Mapping[str, str], limit: int) -> dict[str, str]:
     """Fit `texts` into `limit` bytes together: short ones stay whole, and long ones split the rest."""
     fitted: dict[str, str] = {}

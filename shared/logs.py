@@ -25,6 +25,14 @@ _QUOTED_DATA = [
 ]
 
 
+def start_logging(settings: Settings, *, quiet: bool = False) -> Redactor:
+    """`quiet` is for a command that reports each problem itself, so that the log need not."""
+    if quiet and settings.log_level != "DEBUG":
+        settings = settings.model_copy(update={"log_level": "CRITICAL"})
+    configure_logs(settings, redactor := Redactor(settings.secrets()))
+    return redactor
+
+
 def configure_logs(settings: Settings, redactor: Redactor) -> None:
     """Call once, before connecting to Temporal. Secrets added to `redactor` later are hidden too."""
     level = logging.getLevelNamesMapping()[settings.log_level]

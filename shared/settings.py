@@ -16,16 +16,15 @@ from pydantic import (
     JsonValue,
     SecretStr,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 from pydantic_core import from_json
-from pydantic_settings import BaseSettings, EnvSettingsSource
 
 from shared.environment import load_environment
 from shared.errors import UserError
-
-__all__ = ["Settings", "load_environment", "load_settings"]
+from shared.wire import problems
 
 MAKE_A_KEY = "openssl rand -base64 32"
 _REMOTE_ONLY = ("temporal_api_key", "temporal_tls")
@@ -253,18 +252,12 @@ class Settings(BaseModel, hide_input_in_errors=True, extra="forbid"):
                 """Give a JSON object in single quotes, such as '{"temperature": 0}'"""
             ) from None
 
-    @field_validator("api_token")
+    @field_validator("api_token", "okayed_encryption_keys")
     @classmethod
-    def _are_tokens(cls, value: SecretStr | None) -> SecretStr | None:
+    def _can_be_parsed(cls, value: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        parse = _named_tokens if info.field_name == "api_token" else _keys
         if value:
-            _named_tokens(_reveal(value))
-        return value
-
-    @field_validator("okayed_encryption_keys")
-    @classmethod
-    def _are_keys(cls, value: SecretStr | None) -> SecretStr | None:
-        if value:
-            _keys(_reveal(value))
+            parse(_reveal(value))
         return value
 
     @model_validator(mode="after")
@@ -279,27 +272,15 @@ class Settings(BaseModel, hide_input_in_errors=True, extra="forbid"):
         return self
 
 
-class _Loaded(BaseSettings, Settings, enable_decoding=False):
-    @classmethod
-    def settings_customise_sources(cls, *_: object, **__: object) -> tuple[EnvSettingsSource]:
-        # The library's own reader of .env would expand `${...}` inside secrets and skip unreadable lines.
-        source = EnvSettingsSource(cls)
-        given = load_environment(any_case=cls.model_fields)
-        source.env_vars = {name.lower(): text.strip() for name, text in given.items() if text.strip()}
-        return (source,)
-
-
 def load_settings() -> Settings:
+    given = load_environment(any_case=Settings.model_fields)
+    values = {name: text for name in Settings.model_fields if (text := given.get(name.upper(), "").strip())}
     try:
-        return Settings.model_construct(**_Loaded().model_dump(exclude_unset=True))
+        return Settings.model_validate(values)
     except ValidationError as error:
-        problems = [
-            "".join(f"{str(name).upper()}: " for name in problem["loc"][:1])
-            + problem["msg"].removeprefix("Value error, ")
-            for problem in error.errors()
-        ]
+        lines = [f"{key.upper()}: {why}" if key else why for key, why in problems(error)]
         where = "Settings come from the environment, .env.local and .env."
-        raise UserError(".\n".join([*problems, where])) from None
+        raise UserError(".\n".join([*lines, where])) from None
 
 
 def _reveal(secret: SecretStr | None) -> str:

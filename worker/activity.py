@@ -1,18 +1,18 @@
 """An activity's line back to Temporal: its heartbeats, and its own run."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 from temporalio import activity
 from temporalio.client import Client, WorkflowHandle
 
+from shared.tasks import alongside
+
 BEAT_SECONDS = 0.5
 
 
-@contextmanager
-def heartbeating(*details: object) -> Iterator[None]:
+def heartbeating(*details: object) -> AbstractContextManager[object]:
     """Beat while the block runs, so that another worker takes over within seconds of this one's death."""
 
     async def beat() -> None:
@@ -20,11 +20,7 @@ def heartbeating(*details: object) -> Iterator[None]:
             await asyncio.sleep(BEAT_SECONDS)
             activity.heartbeat(*details)
 
-    task = asyncio.create_task(beat())
-    try:
-        yield
-    finally:
-        task.cancel()
+    return alongside(beat())
 
 
 def own_run(client: Client) -> WorkflowHandle[Any, Any]:

@@ -3,7 +3,7 @@
 import re
 import time
 import uuid
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 
 import structlog
 from aiohttp import hdrs, web
@@ -19,7 +19,8 @@ from bot.api.problems import Problem
 from bot.api.reading import BODY_BYTES, read_body, read_query
 from shared.errors import UserError
 from shared.health import Check, health_routes
-from shared.model.contract import Actor, SlackOrigin
+from shared.model.contract import Actor
+from shared.slack.directory import Directory
 from shared.temporal.errors import RunNotFound
 from shared.temporal.runs import Runs
 from shared.wire import encode
@@ -31,22 +32,20 @@ ACTOR = web.RequestKey("actor", Actor)
 REQUESTS = Counter("okayed_http_requests", "REST requests answered.", ["method", "route", "status"])
 SECONDS = Histogram("okayed_http_request_seconds", "Time to answer a REST request.", ["route"])
 
-SlackOrigins = Callable[[str], Awaitable[SlackOrigin]]
 
 log = structlog.get_logger(__name__)
 
 
 def build_app(
-    access: Authenticator, runs: Runs, slack_origin: SlackOrigins, checks: Mapping[str, Check]
+    access: Authenticator, runs: Runs, directory: Directory | None, checks: Mapping[str, Check]
 ) -> web.Application:
     app = web.Application(middlewares=[_envelope(access)], client_max_size=BODY_BYTES)
-    app.add_routes([web.route(op.method, op.path, _handler(op, runs, slack_origin)) for op in OPERATIONS])
-    app.add_routes([web.get("/healthz", _healthz), web.get("/openapi.json", _openapi)])
-    app.add_routes(health_routes(checks))
+    app.add_routes([web.route(op.method, op.path, _handler(op, runs, directory)) for op in OPERATIONS])
+    app.add_routes([web.get("/openapi.json", _openapi), *health_routes(checks)])
     return app
 
 
-def _handler(operation: Operation, runs: Runs, slack_origin: SlackOrigins) -> Handler:
+def _handler(operation: Operation, runs: Runs, directory: Directory | None) -> Handler:
     takes = operation.takes
 
     async def handle(request: web.Request) -> web.Response:
@@ -60,7 +59,7 @@ def _handler(operation: Operation, runs: Runs, slack_origin: SlackOrigins) -> Ha
         else:
             read_query(request, models.Input)  # `?revision=1` must not pass for having been honoured.
             key, given = _idempotency_key(request, by), await read_body(request, takes)
-        answer = await operation.handle(ApiRequest(runs, slack_origin, by, run_id, key), given)
+        answer = await operation.handle(ApiRequest(runs, directory, by, run_id, key), given)
         response = web.json_response(body=encode({"data": answer}), status=operation.status)
         if isinstance(answer, models.Started):
             response.headers[hdrs.LOCATION] = f"/agents/{answer.workflow_id}"
@@ -134,10 +133,6 @@ def _observe(request: web.Request, status: int, seconds: float) -> None:
     SECONDS.labels(route).observe(seconds)
     write = log.debug if method == "GET" and status < 400 else log.info  # Probes and polling.
     write("request", method=method, route=route, status=status, ms=round(seconds * 1000))
-
-
-async def _healthz(request: web.Request) -> web.Response:
-    return web.json_response(body=encode({"data": models.Health(status="ok")}))
 
 
 async def _openapi(request: web.Request) -> web.Response:

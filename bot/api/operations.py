@@ -11,6 +11,7 @@ from structlog.contextvars import bind_contextvars
 
 from bot.api import models
 from bot.api.problems import Problem
+from shared.errors import UserError
 from shared.model.audit import Audit, audit_of
 from shared.model.contract import (
     Actor,
@@ -21,10 +22,11 @@ from shared.model.contract import (
     RunbookInfo,
     RunRequest,
     Signal,
-    SlackOrigin,
     Vote,
 )
 from shared.model.views import State
+from shared.slack.directory import Directory
+from shared.slack.origin import origin_in
 from shared.temporal.errors import RunNotFound
 from shared.temporal.runs import Runs, new_id
 
@@ -34,7 +36,7 @@ _REFUSALS = {"forbidden": 403, "conflict": 409, "invalid": 400}
 @dataclass(frozen=True)
 class ApiRequest:
     runs: Runs
-    slack_origin: Callable[[str], Awaitable[SlackOrigin]]
+    directory: Directory | None
     by: Actor
     run_id: str  # From the path; empty where it names no run.
     key: str | None  # The Idempotency-Key, joined to the caller's name.
@@ -42,11 +44,16 @@ class ApiRequest:
 
 async def start_run(call: ApiRequest, body: models.Start) -> models.Started:
     """Start a run, from a topic or a runbook."""
+    if body.channel and not call.directory:
+        raise UserError(
+            "`channel` needs Slack, and this server has no SLACK_BOT_TOKEN. "
+            "Set it for `okayed api` and the worker, or leave `channel` out."
+        )
     request = RunRequest(
         topic=body.topic or (body.runbook.topic if body.runbook else ""),
         runbook=body.runbook,
         by=call.by,
-        slack=await call.slack_origin(body.channel) if body.channel else None,
+        slack=await origin_in(call.directory, body.channel) if call.directory and body.channel else None,
     )
     started = models.Started(workflow_id=new_id(call.key))
     bind_contextvars(run_id=started.workflow_id)

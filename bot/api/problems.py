@@ -1,6 +1,7 @@
 """How a call fails: one envelope, and the status that each kind of error gets."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Self
 
 from aiohttp import web
@@ -8,7 +9,7 @@ from pydantic import ValidationError
 
 from shared.errors import UserError
 from shared.temporal.errors import NoWorker, RunEnded, RunNotFound, TemporalDown
-from shared.wire import Wire, explain
+from shared.wire import Wire, explain, problems
 
 CODES = {
     400: "VALIDATION_ERROR",
@@ -39,19 +40,12 @@ class Failure(Wire):
     error: Error
 
 
+@dataclass(eq=False)
 class Problem(Exception):
-    def __init__(
-        self,
-        status: int,
-        message: str,
-        *,
-        details: list[Detail] | None = None,
-        headers: Mapping[str, str] | None = None,
-    ) -> None:
-        super().__init__(message)
-        self.status = status
-        self._details = details
-        self._headers = headers
+    status: int
+    message: str
+    details: list[Detail] | None = None
+    headers: Mapping[str, str] | None = None
 
     @classmethod
     def of(cls, error: UserError) -> Self:
@@ -61,14 +55,11 @@ class Problem(Exception):
 
     @classmethod
     def invalid(cls, error: ValidationError) -> Self:
-        details = [
-            Detail(path=".".join(map(str, found["loc"])), message=found["msg"].removeprefix("Value error, "))
-            for found in error.errors()[:10]
-        ]
+        details = [Detail(path=key, message=why) for key, why in problems(error)[:10]]
         return cls(400, explain(error), details=details)
 
     def response(self) -> web.Response:
-        failure = Failure(error=Error(code=CODES[self.status], message=str(self), details=self._details))
+        failure = Failure(error=Error(code=CODES[self.status], message=self.message, details=self.details))
         return web.json_response(
-            failure.model_dump(exclude_none=True), status=self.status, headers=self._headers
+            failure.model_dump(exclude_none=True), status=self.status, headers=self.headers
         )

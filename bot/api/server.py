@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from functools import partial
 
 import structlog
 from aiohttp import web
@@ -11,13 +10,10 @@ from aiohttp import web
 from bot.api.access import Authenticator
 from bot.api.app import REQUEST_ID, build_app
 from bot.api.problems import Problem
-from shared.errors import UserError
 from shared.health import Check
-from shared.model.contract import SlackOrigin
 from shared.serving import serving
 from shared.settings import Settings
 from shared.slack.directory import Directory
-from shared.slack.origin import origin_in
 from shared.temporal.runs import Runs
 
 DRAIN_SECONDS = 10
@@ -30,7 +26,7 @@ async def running_api(
     settings: Settings, runs: Runs, directory: Directory | None, checks: Mapping[str, Check]
 ) -> AsyncIterator[str]:
     """Serve REST for the length of the block, and give its address. `checks` decide /readyz."""
-    app = build_app(Authenticator(settings), runs, partial(_slack_origin, directory), checks)
+    app = build_app(Authenticator(settings), runs, directory, checks)
     fix = "Stop what is using that port, or set HTTP_PORT or HTTP_HOST to another."
     async with serving(
         app,
@@ -43,15 +39,6 @@ async def running_api(
     ) as (host, port):
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-async def _slack_origin(directory: Directory | None, channel: str) -> SlackOrigin:
-    if not directory:
-        raise UserError(
-            "`channel` needs Slack, and this server has no SLACK_BOT_TOKEN. "
-            "Set it for `okayed api` and the worker, or leave `channel` out."
-        )
-    return await origin_in(directory, channel)
 
 
 class _Connection(web.RequestHandler):

@@ -12,8 +12,9 @@ from slack_sdk.web.async_client import AsyncWebClient
 from bot.slack.context import SlackContext
 from bot.slack.listeners.router import Router
 from bot.slack.stale_cards import Sweeper
-from bot.slack.transport import DRAIN_SECONDS, Socket, cannot_connect, serving_http
+from bot.slack.transport import DRAIN_SECONDS, Socket, cannot_connect
 from shared.errors import UserError
+from shared.serving import serving
 from shared.settings import Settings
 from shared.slack.client import SLACK_FAILURES, slack_session
 from shared.slack.directory import Directory
@@ -49,9 +50,10 @@ async def running_bot(settings: Settings, runs: Runs, directory: Directory) -> A
             socket = Socket(app, context, settings.slack_app_token.get_secret_value(), session)
             await stack.enter_async_context(socket.connected())
         else:
-            await stack.enter_async_context(
-                serving_http(app, settings.slack_http_host, settings.slack_http_port)
-            )
+            host, port = settings.slack_http_host, settings.slack_http_port
+            fix = "Change SLACK_HTTP_HOST or SLACK_HTTP_PORT."
+            events = app.web_app("/slack/events")
+            await stack.enter_async_context(serving(events, host, port, what="The bot", fix=fix))
         context.watches.spawn(Sweeper(context).keep_sweeping())
         yield Bot(socket)
 

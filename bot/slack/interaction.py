@@ -2,12 +2,11 @@
 
 import re
 import uuid
-from collections.abc import Awaitable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
 import structlog
-from pydantic import ValidationError
 from slack_sdk.webhook.async_client import AsyncWebhookClient
 
 from bot.slack.context import SlackContext
@@ -15,8 +14,8 @@ from shared.errors import UserError
 from shared.slack import blocks
 from shared.slack.client import SLACK_FAILURES, Block, escape
 from shared.slack.decoding import message_text
-from shared.wire import explain
 
+UNUSABLE = "That cannot be used:"
 PREVIEW_CHARS = 300
 # Leaves room for the reason, so that the longest text fits the five uses of a response URL.
 RETURNED_WEIGHT = 8_400
@@ -47,10 +46,6 @@ def sentence(words: str) -> Block:
     return blocks.line(*(blocks.text(part, code=True) if n % 2 else part for n, part in enumerate(parts)))
 
 
-def unusable(error: ValidationError) -> UserError:
-    return UserError(f"That cannot be used: {explain(error)}.")
-
-
 @dataclass
 class Interaction:
     context: SlackContext
@@ -61,15 +56,6 @@ class Interaction:
     response_url: str | None = None
     trigger_id: str | None = None
     typed: str = ""  # Handed back if it cannot be used.
-
-    async def attempt(self, work: Awaitable[object]) -> bool:
-        """Do `work`, and tell them if it fails."""
-        try:
-            await work
-        except Exception as error:
-            await self.refuse(worded(error))
-            return False
-        return True
 
     async def refuse(self, reason: str) -> None:
         content = [sentence(reason)]

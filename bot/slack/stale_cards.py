@@ -8,7 +8,6 @@ import structlog
 from aiolimiter import AsyncLimiter
 from slack_sdk.errors import SlackApiError
 from temporalio.client import WorkflowExecutionStatus
-from temporalio.service import RPCError, RPCStatusCode
 
 from bot.slack.context import SlackContext
 from shared.model.views import Summary
@@ -16,8 +15,8 @@ from shared.slack import blocks
 from shared.slack.buttons import Action, without_buttons
 from shared.slack.client import error_code, may_pass
 from shared.slack.messages import label_of, read_messages
-from shared.temporal.errors import TemporalDown
-from shared.temporal.runs import CALL_TIMEOUT, STOPPED_FROM_OUTSIDE
+from shared.temporal.errors import RunNotFound
+from shared.temporal.runs import STOPPED_FROM_OUTSIDE
 
 SWEEP_SECONDS = 15
 FIRST_SWEEP = timedelta(days=1)  # For the time when no bot ran. An older card goes dead at its first click.
@@ -51,12 +50,8 @@ async def take_off(
 async def tidy(context: SlackContext, channel: str, thread_ts: str, run: str) -> None:
     """Take a closed run's buttons off. An open one, such as one that was reset, draws its own cards."""
     try:
-        status = (
-            await context.runs.client.get_workflow_handle(run).describe(rpc_timeout=CALL_TIMEOUT)
-        ).status
-    except RPCError as error:
-        if error.status is not RPCStatusCode.NOT_FOUND:
-            raise TemporalDown from error
+        status = (await context.runs.describe(run)).status
+    except RunNotFound:
         await take_off(context, channel, thread_ts, run, lambda _: True, FORGOTTEN)
         return
     if status is not WorkflowExecutionStatus.RUNNING:

@@ -41,7 +41,7 @@ async def start(
     if started:
         if origin.thread_ts:
             context.started.put((origin.channel, origin.thread_ts), workflow_id)
-        context.watches.spawn(watch_start(interaction, workflow_id))
+        context.watches.spawn(watch_for_worker(interaction, workflow_id, "request"))
     return started
 
 
@@ -52,22 +52,19 @@ def kept_and_waiting(what: str) -> str:
     )
 
 
-async def watch_start(interaction: Interaction, workflow_id: str) -> None:
+async def watch_for_worker(
+    interaction: Interaction, workflow_id: str, what: str, signal: Signal | None = None
+) -> None:
+    """Temporal stores a start or a signal with no worker running, and then nothing shows. So say so."""
+    context = interaction.context
     await asyncio.sleep(SETTLE_SECONDS)
     with suppress(TemporalDown, RunNotFound):
         try:
-            if (await interaction.context.runs.summary(workflow_id)).status is Status.PLANNING:
-                await interaction.context.runs.record(workflow_id)
+            status = (await context.runs.summary(workflow_id)).status
+            if signal and not status.is_end:
+                await context.runs.verdict(workflow_id, signal)
+            elif status is Status.PLANNING:
+                await context.runs.record(workflow_id)
         except NoWorker:
-            await interaction.tell(kept_and_waiting("request"))
-
-
-async def watch_message(interaction: Interaction, workflow_id: str, signal: Signal, what: str) -> None:
-    await asyncio.sleep(SETTLE_SECONDS)
-    with suppress(TemporalDown, RunNotFound):
-        try:
-            if not (await interaction.context.runs.summary(workflow_id)).status.is_end:
-                await interaction.context.runs.verdict(workflow_id, signal)
-        except NoWorker:
-            if interaction.context.first_time("waiting", workflow_id, signal.request_id):
+            if context.first_time("waiting", workflow_id, signal and signal.request_id):
                 await interaction.tell(kept_and_waiting(what))

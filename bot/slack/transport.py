@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 
 import structlog
 from aiohttp import ClientError, ClientSession, ClientWebSocketResponse, ClientWSTimeout, WSMsgType
@@ -13,7 +13,6 @@ from slack_sdk.socket_mode.request import SocketModeRequest
 
 from bot.slack.context import SlackContext, Tasks
 from shared.errors import UserError
-from shared.serving import serving
 from shared.slack.client import SLACK_FAILURES, TIMEOUT_SECONDS, error_code, may_pass
 
 HEARTBEAT_SECONDS = 4  # A ping goes after this much silence, and the pong has half as long again.
@@ -112,8 +111,3 @@ class Socket:
             payload = {"payload": json.loads(response.body)} if response.body else {}
             with suppress(ClientError, ConnectionError):  # The socket has gone, and Slack knows.
                 await socket.send_json({"envelope_id": request.envelope_id, **payload})
-
-
-def serving_http(app: AsyncApp, host: str, port: int) -> AbstractAsyncContextManager[object]:
-    fix = "Change SLACK_HTTP_HOST or SLACK_HTTP_PORT."
-    return serving(app.web_app("/slack/events"), host, port, what="The bot", fix=fix)

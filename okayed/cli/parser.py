@@ -1,15 +1,13 @@
 """Every command and option. A handler is named as `module:function`, and imported only when it is used."""
 
 from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from collections.abc import Callable
+from functools import partial
 from textwrap import fill
-from typing import TYPE_CHECKING
 
 from okayed.cli import exits
 
-if TYPE_CHECKING:
-    from argparse import _SubParsersAction
-
-    Commands = _SubParsersAction[ArgumentParser]
+AddCommand = Callable[..., ArgumentParser]
 
 LOOPBACK = "127.0.0.1"
 # Spelt out, because importing the contract takes longer than `--help` may. A test keeps them equal.
@@ -42,13 +40,13 @@ def parser() -> ArgumentParser:
     )
     top.set_defaults(handler="parts:run", parts=(), host=LOOPBACK, json=False)
     commands = top.add_subparsers(title="commands", metavar="[COMMAND]")
-    for add in (_starting, _reading, _deciding, _setting_up, _parts):
-        add(commands)
+    for group in (_starting, _reading, _deciding, _setting_up, _parts):
+        group(partial(_command, commands.add_parser))
     return top
 
 
 def _command(
-    commands: "Commands",
+    add_parser: AddCommand,
     name: str,
     handler: str,
     summary: str,
@@ -58,7 +56,7 @@ def _command(
     json: bool = True,
     of_run: bool = False,
 ) -> ArgumentParser:
-    command = commands.add_parser(
+    command = add_parser(
         name,
         help=summary,
         description=fill(f"{summary[0].upper()}{summary[1:]}. {more}", 78, break_on_hyphens=False),
@@ -82,9 +80,8 @@ def _number(text: str) -> int:
     return int(text)
 
 
-def _starting(commands: "Commands") -> None:
-    start = _command(
-        commands,
+def _starting(add: AddCommand) -> None:
+    start = add(
         "start",
         "runs.start:start",
         "start a run and print its id",
@@ -95,8 +92,7 @@ def _starting(commands: "Commands") -> None:
         ),
     )
     start.add_argument("topic", metavar="TOPIC", nargs="+", help="the task, or - to read standard input")
-    run = _command(
-        commands,
+    run = add(
         "run",
         "runs.start:run",
         "start a runbook, or list the runbooks",
@@ -109,10 +105,9 @@ def _starting(commands: "Commands") -> None:
         command.add_argument("--channel", help="the id of a Slack channel in which to open the run's thread")
 
 
-def _reading(commands: "Commands") -> None:
-    _command(commands, "show", "runs.read:show", "show a run's plan, progress and answer", of_run=True)
-    watch = _command(
-        commands,
+def _reading(add: AddCommand) -> None:
+    add("show", "runs.read:show", "show a run's plan, progress and answer", of_run=True)
+    watch = add(
         "watch",
         "runs.watch:watch",
         "follow a run until it ends",
@@ -124,8 +119,7 @@ def _reading(commands: "Commands") -> None:
         "--until-asked", action="store_true", help="also stop, with 0, when a person is needed"
     )
 
-    listing = _command(
-        commands,
+    listing = add(
         "list",
         "runs.read:list_runs",
         "list runs, open ones first and then the newest",
@@ -144,8 +138,7 @@ def _reading(commands: "Commands") -> None:
     listing.add_argument("--limit", type=_number, default=50, metavar="N", help="runs on a page (50)")
     listing.add_argument("--page", metavar="TOKEN", help="the token that the page before printed")
 
-    audit = _command(
-        commands,
+    audit = add(
         "audit",
         "runs.read:audit",
         "print a run's whole record, or export a range of dates",
@@ -163,9 +156,8 @@ def _reading(commands: "Commands") -> None:
         )
 
 
-def _deciding(commands: "Commands") -> None:
-    approve = _command(
-        commands,
+def _deciding(add: AddCommand) -> None:
+    approve = add(
         "approve",
         "runs.decide:approve",
         "show the plan and approve it",
@@ -182,8 +174,7 @@ def _deciding(commands: "Commands") -> None:
         metavar="STEPS",
         help="leave out these steps (ids, with commas) and those that come after them",
     )
-    reject = _command(
-        commands,
+    reject = add(
         "reject",
         "runs.decide:reject",
         "reject the plan, and say what to change",
@@ -194,8 +185,7 @@ def _deciding(commands: "Commands") -> None:
     reject.add_argument("feedback", metavar="FEEDBACK", nargs="*", default=[], help="or - for standard input")
     for command in (approve, reject):
         command.add_argument("--revision", type=_number, metavar="N", help="the revision that you have read")
-    guide = _command(
-        commands,
+    guide = add(
         "guide",
         "runs.decide:guide",
         "steer a run, or answer its question",
@@ -203,8 +193,7 @@ def _deciding(commands: "Commands") -> None:
         of_run=True,
     )
     guide.add_argument("text", metavar="TEXT", nargs="+", help="the guidance, or - for standard input")
-    resolve = _command(
-        commands,
+    resolve = add(
         "resolve",
         "runs.decide:resolve",
         "answer a pause, such as a write that failed",
@@ -221,8 +210,7 @@ def _deciding(commands: "Commands") -> None:
         help="retry, skip, done (it went through), replan, continue (as approved) or kill",
     )
     resolve.add_argument("--pause", type=_number, metavar="N", help="the pause's number, from `okayed show`")
-    _command(
-        commands,
+    add(
         "cancel",
         "runs.decide:cancel",
         "cancel a run",
@@ -231,9 +219,8 @@ def _deciding(commands: "Commands") -> None:
     )
 
 
-def _setting_up(commands: "Commands") -> None:
-    setup = _command(
-        commands,
+def _setting_up(add: AddCommand) -> None:
+    setup = add(
         "setup",
         "admin.setup:setup",
         "connect a Slack workspace and a model",
@@ -242,15 +229,13 @@ def _setting_up(commands: "Commands") -> None:
         json=False,
     )
     setup.add_argument("--command", metavar="NAME", help="the slash command, if /agent is taken")
-    _command(
-        commands,
+    add(
         "doctor",
         "admin.doctor:doctor",
         "check Temporal, the worker, Slack, the model and the tools",
         "Each failure comes with its fix. Exits 1 if any check failed; warnings leave it 0.",
     )
-    _command(
-        commands,
+    add(
         "tools",
         "admin.tools:tools",
         "list the tools, and which of them write",
@@ -258,14 +243,14 @@ def _setting_up(commands: "Commands") -> None:
     )
 
 
-def _parts(commands: "Commands") -> None:
+def _parts(add: AddCommand) -> None:
     for part, what in {
         "temporal": "the embedded Temporal server",
         "worker": "a worker, which plans and runs tools",
         "bot": "the Slack bot",
         "api": "the REST API",
     }.items():
-        command = _command(commands, part, "parts:run", f"run only {what}", json=False)
+        command = add(part, "parts:run", f"run only {what}", json=False)
         command.set_defaults(parts=(part,))
         if part == "temporal":
             command.add_argument(

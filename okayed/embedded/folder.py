@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -13,21 +12,12 @@ from okayed.embedded.binary import SERVER_VERSION
 from shared.errors import UserError
 
 
-@dataclass(frozen=True)
 class Folder:
-    path: Path
-
-    @property
-    def database(self) -> Path:
-        return self.path / "temporal.db"
-
-    @property
-    def log(self) -> Path:
-        return self.path / "server.log"
-
-    @property
-    def pid_file(self) -> Path:
-        return self.path / "server.pid"
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.database = path / "temporal.db"
+        self.log = path / "server.log"
+        self.pid_file = path / "server.pid"
 
     def orphan(self) -> psutil.Process | None:
         """The server that a killed okayed left running on this folder."""

@@ -1,7 +1,6 @@
 """Block Kit's shapes and limits. A block that okayed has no use for is refused, not waved through."""
 
 import json
-import math
 from random import randbytes
 from typing import Any
 
@@ -91,7 +90,6 @@ RICH_PART = typed(
 RICH_TEXT = _block("elements", elements=array(RICH_PART))
 CELL = typed(
     raw_text=shape("text", text=string()),
-    raw_number=shape("value", "text", value=number(-math.inf, math.inf, (int, float)), text=string()),
     rich_text=RICH_TEXT,
 )
 COLUMN = shape(align=one_of("left", "center", "right"), is_wrapped=FLAG)
@@ -103,7 +101,6 @@ FIELD = typed(
         placeholder=HINT,
         initial_value=string(3000, 0),
         multiline=FLAG,
-        min_length=number(0, 3000),
         max_length=number(1, 3000),
     ),
     number_input=_field(
@@ -115,15 +112,7 @@ FIELD = typed(
         max_value=ID,
     ),
     static_select=_field("options", placeholder=HINT, options=array(CHOICE, 100), initial_option=CHOICE),
-    multi_static_select=_field(
-        "options",
-        placeholder=HINT,
-        options=array(CHOICE, 100),
-        initial_options=array(CHOICE, 100),
-        max_selected_items=number(1, 100),
-    ),
     checkboxes=_field("options", options=array(TICK, 10), initial_options=array(TICK, 10)),
-    radio_buttons=_field("options", options=array(TICK, 10), initial_option=TICK),
 )
 INPUT = _block(
     "label",
@@ -132,7 +121,6 @@ INPUT = _block(
     element=FIELD,
     hint=_plain(2000),
     optional=FLAG,
-    dispatch_action=FLAG,
 )
 EVERYWHERE = {
     "header": _block("text", text=_plain(150)),
@@ -143,7 +131,7 @@ EVERYWHERE = {
     "rich_text": RICH_TEXT,
 }
 MESSAGE = array(typed(**EVERYWHERE, table=TABLE), 50, 0)
-VIEW_FIELDS = {"private_metadata": string(3000, 0), "callback_id": string(255, 0), "external_id": ID}
+VIEW_FIELDS = {"private_metadata": string(3000, 0), "callback_id": string(255, 0)}
 VIEW = typed(
     home=shape("blocks", blocks=array(typed(**EVERYWHERE, table=TABLE), 100, 0), **VIEW_FIELDS),
     modal=shape(
@@ -153,8 +141,6 @@ VIEW = typed(
         submit=_plain(24),
         close=_plain(24),
         blocks=array(typed(**EVERYWHERE, input=INPUT), 100, 0),
-        clear_on_close=FLAG,
-        notify_on_close=FLAG,
         **VIEW_FIELDS,
     ),
 )

@@ -145,9 +145,7 @@ class Person:
             raise NotAcknowledged(f"Slack refused the app's answer to this form: {error}") from None
 
     async def close_modal(self) -> None:
-        self._slack.views.close(self.id, view := self._open_modal())
-        if view.raw.get("notify_on_close"):
-            await self._send("interactive", self._interaction("view_closed") | {"view": view.raw})
+        self._slack.views.close(self.id, self._open_modal())
 
     async def open_home(self, tab: str = "home") -> None:
         event = {"type": "app_home_opened", "user": self.id, "channel": self.dm, "tab": tab}

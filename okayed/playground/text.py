@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any
+from xml.sax.saxutils import escape, unescape
 
 from rich.emoji import Emoji
 
@@ -15,14 +16,6 @@ URL = r"https?://[^\s<>|`]*[^\s<>|`.,;:!?)'\"*]"
 TYPED = re.compile(rf"({URL})|(?<![\w.+-])([\w.+-]+@[\w-]+(?:\.[\w-]+)+)|(?<!\w)([@#][\w-]+)|[&<>]")
 PICTOGRAPH = re.compile("([\u2600-\u27bf\U0001f300-\U0001faff])\ufe0f?")
 BROADCASTS = ("here", "channel", "everyone")
-
-
-def escape(text: str) -> str:
-    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-
-
-def unescape(text: str) -> str:
-    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
 
 def encode(typed: str, handles: Mapping[str, str]) -> str:
@@ -112,7 +105,7 @@ def plain(node: Json, names: Names) -> str:
         return separator.join(filter(None, (plain(child, names) for child in children if child)))
 
     match node["type"]:
-        case "text" | "plain_text" | "raw_text" | "raw_number":
+        case "text" | "plain_text" | "raw_text":
             return str(node["text"])
         case "mrkdwn":
             return join("", *elements(node["text"]))

@@ -9,7 +9,6 @@ from pydantic import Field
 from shared.model.contract import Actor, Choice, RunbookCall, Status
 from shared.model.plan import Requirement, Revision
 from shared.model.record import (
-    Ask,
     AskKind,
     AskOutcome,
     Ending,
@@ -154,18 +153,13 @@ def _entries(record: Record) -> Iterator[Entry]:
 
 
 def _of_asks(record: Record, revision: int) -> Iterator[Entry]:
-    for ask in record.asks:
-        if ask.revision == revision:
-            yield from _of_ask(ask)
-
-
-def _of_ask(ask: Ask) -> Iterator[Entry]:
-    number, revision = ask.number, ask.revision
-    yield AskEntry(**dict(ask), ask=number, at=ask.opened_at)
-    if ask.reminded_at:
-        yield ReminderEntry(at=ask.reminded_at, ask=number, revision=revision)
-    for index, at in ask.escalated.items():
-        yield EscalationEntry(at=at, ask=number, revision=revision, to=ask.needs[index].escalate_to)
-    yield from (VoteEntry(**dict(vote), ask=number, revision=revision) for vote in ask.votes)
-    if ask.outcome and ask.closed_at:
-        yield OutcomeEntry(at=ask.closed_at, ask=number, revision=revision, outcome=ask.outcome)
+    for ask in (ask for ask in record.asks if ask.revision == revision):
+        number = ask.number
+        yield AskEntry(**dict(ask), ask=number, at=ask.opened_at)
+        if ask.reminded_at:
+            yield ReminderEntry(at=ask.reminded_at, ask=number, revision=revision)
+        for index, at in ask.escalated.items():
+            yield EscalationEntry(at=at, ask=number, revision=revision, to=ask.needs[index].escalate_to)
+        yield from (VoteEntry(**dict(vote), ask=number, revision=revision) for vote in ask.votes)
+        if ask.outcome and ask.closed_at:
+            yield OutcomeEntry(at=ask.closed_at, ask=number, revision=revision, outcome=ask.outcome)

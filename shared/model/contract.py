@@ -18,7 +18,7 @@ from pydantic import (
 
 from shared import limits
 from shared.errors import UserError
-from shared.wire import Wire, encode
+from shared.wire import Wire, as_typed
 
 WORKFLOW = "agentWorkflow"
 CATALOG_WORKFLOW = "catalogWorkflow"
@@ -131,10 +131,8 @@ class RunbookCall(Wire):
     @property
     def topic(self) -> str:
         """The call as a run's topic."""
-        values = {key: v if isinstance(v, str) else encode(v).decode() for key, v in self.arguments.items()}
-        return " ".join([self.name, *(f"{key}={shlex.quote(v)}" for key, v in values.items())])[
-            : limits.TEXT_CHARS
-        ]
+        pairs = (f"{key}={shlex.quote(as_typed(value))}" for key, value in self.arguments.items())
+        return " ".join([self.name, *pairs])[: limits.TEXT_CHARS]
 
 
 class RunRequest(Wire):

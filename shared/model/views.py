@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import Field, JsonValue
 
+from shared.limits import shorten
 from shared.model.contract import Actor, RunRequest, Status
 from shared.model.plan import Step
 from shared.model.record import Ask, Progress, Record, Refusal, Usage, Write, without_results
@@ -131,10 +132,10 @@ class Summary(Wire):
     @classmethod
     def at_start(cls, workflow_id: str, request: RunRequest, now: datetime) -> Self:
         """From then on the workflow keeps it current: see worker/workflow/listing.py."""
-        title, origin = " ".join(request.topic[: TITLE_CHARS * 4].split()), request.slack
+        origin = request.slack
         return cls(
             workflow_id=workflow_id,
-            title=title if len(title) <= TITLE_CHARS else f"{title[: TITLE_CHARS - 1]}…",
+            title=shorten(request.topic[: TITLE_CHARS * 4], TITLE_CHARS),
             status=Status.PLANNING,
             requester=request.by.id,
             started_at=now,

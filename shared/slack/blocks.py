@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from shared.slack.client import Block
 
+T = TypeVar("T")
 Element = dict[str, Any]
 Inline = str | Element | None  # A str is literal text. None and "" are left out, since Slack refuses them.
 
 USER_ID = re.compile(r"\b[UW](?=[A-Z]*\d|[A-Z]{8,11}\b)[A-Z0-9]{2,20}\b")
+DATE_FORMAT = "{date_short_pretty} at {time}"
 BLOCKS_PER_MESSAGE = 45  # Slack takes 50. The rest is room for a card's buttons and status.
 MESSAGE_WEIGHT = 9_000  # Slack has been seen to refuse 11,300 characters.
 ELEMENT_WEIGHT = 10
@@ -30,10 +32,10 @@ def emoji(name: str) -> Element:
     return {"type": "emoji", "name": name}
 
 
-def date(at: datetime, form: str = "{date_short_pretty} at {time}") -> Element:
+def date(at: datetime) -> Element:
     """Shown in each reader's own time zone."""
     fallback = f"{at:%Y-%m-%d %H:%M %Z}".strip()
-    return {"type": "date", "timestamp": int(at.timestamp()), "format": form, "fallback": fallback}
+    return {"type": "date", "timestamp": int(at.timestamp()), "format": DATE_FORMAT, "fallback": fallback}
 
 
 def is_user(name: str) -> bool:
@@ -105,8 +107,8 @@ def mrkdwn(words: str) -> Element:
     return {"type": "mrkdwn", "text": words, "verbatim": True}
 
 
-def section(words: str, accessory: Element | None = None) -> Block:
-    return {"type": "section", "text": mrkdwn(words)} | ({"accessory": accessory} if accessory else {})
+def section(words: str) -> Block:
+    return {"type": "section", "text": mrkdwn(words)}
 
 
 def context(*lines: str) -> Block:
@@ -117,8 +119,8 @@ def divider() -> Block:
     return {"type": "divider"}
 
 
-def confirmation(title: str, question: str, yes: str, no: str = "Back") -> Element:
-    words = {"title": title, "text": question, "confirm": yes, "deny": no}
+def confirmation(title: str, question: str, yes: str) -> Element:
+    words = {"title": title, "text": question, "confirm": yes, "deny": "Back"}
     return {key: plain(value) for key, value in words.items()} | {"style": "danger"}
 
 
@@ -174,11 +176,6 @@ def paginate(blocks: Iterable[Block], room: int = MESSAGE_WEIGHT) -> list[list[B
     return messages
 
 
-def literal(words: str, *, boxed: bool = False) -> list[list[Block]]:
-    """Untrusted text of any length, whole, as the blocks of one or more messages."""
-    return paginate([rich(box(words) if boxed else paragraph(words))])
-
-
 def _split(node: Element, room: int) -> Iterator[Element]:
     """Copies of `node` that share out its content, each within `room`."""
     if weight(node) <= room:
@@ -186,7 +183,7 @@ def _split(node: Element, room: int) -> Iterator[Element]:
     elif "elements" in node:
         offset = node.get("offset")
         children = [piece for child in node["elements"] for piece in _split(child, room - ELEMENT_WEIGHT)]
-        for group in _pack(children, room - ELEMENT_WEIGHT):
+        for group in pack(children, room - ELEMENT_WEIGHT):
             yield node | {"elements": group} | ({} if offset is None else {"offset": offset})
             offset = None if offset is None else offset + len(group)
     else:
@@ -194,10 +191,11 @@ def _split(node: Element, room: int) -> Iterator[Element]:
             yield node | {"text": words}
 
 
-def _pack(elements: Sequence[Element], room: int) -> Iterator[list[Element]]:
+def pack(elements: Sequence[T], room: int, most: int | None = None) -> Iterator[list[T]]:
+    """In order, as groups that weigh up to `room` and hold up to `most`."""
     start = used = 0
     for index, size in enumerate(map(weight, elements)):
-        if used and used + size > room:
+        if (used and used + size > room) or index - start == most:
             yield list(elements[start:index])
             start, used = index, 0
         used += size

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
+from xml.sax.saxutils import unescape
 
 _TOKEN_OR_ENTITY = re.compile(r"<([^<>|\s]+)(?:\|([^<>]*))?>|&(?:amp|lt|gt);")
 _ADDED_SCHEME = re.compile(r"^(?:https?://|mailto:|tel:)")
@@ -25,7 +26,7 @@ def message_text(message: Mapping[str, Any]) -> str:
     # `text` repeats a person's rich_text block, and keeps its formatting.
     typed = text and not message.get("bot_id")
     blocks = [block for block in message.get("blocks") or () if not (typed and block["type"] == "rich_text")]
-    parts = [text, *map(_shown, blocks)]
+    parts = [text, *map(words_in, blocks)]
     for attachment in message.get("attachments") or ():
         parts += _attachment(attachment)
     return "\n".join(dict.fromkeys(filter(None, map(str.strip, parts))))
@@ -33,8 +34,8 @@ def message_text(message: Mapping[str, Any]) -> str:
 
 def _decode_one(match: re.Match[str]) -> str:
     if match[1] is None:
-        return _unescape(match[0])
-    target, label = _unescape(match[1]), _unescape(match[2] or "")
+        return unescape(match[0])
+    target, label = unescape(match[1]), unescape(match[2] or "")
     if target[0] in "@#":
         return f"{target[0]}{label.removeprefix(target[0])} ({target[1:]})" if label else target
     if target.startswith("!subteam^"):
@@ -43,10 +44,6 @@ def _decode_one(match: re.Match[str]) -> str:
     if target.startswith("!date^"):
         return label
     return "@" + target[1:] if target[0] == "!" else _link(target, label)
-
-
-def _unescape(text: str) -> str:
-    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
 
 def _link(url: str, label: str | None) -> str:
@@ -65,16 +62,16 @@ def _attachment(attachment: Mapping[str, Any]) -> Iterator[str]:
             decode(": ".join(str(field[key]) for key in ("title", "value") if field.get(key) is not None))
             for field in attachment.get("fields") or ()
         ),
-        *map(_shown, attachment.get("blocks") or ()),
+        *map(words_in, attachment.get("blocks") or ()),
     ]
     yield from parts if any(parts) else [decode(attachment.get("fallback") or "")]
     yield decode(attachment.get("footer") or "")
 
 
-def _shown(node: Any) -> str:
+def words_in(node: Any) -> str:
     """The words in a block, or in any part of one."""
     if isinstance(node, list):
-        return "\n".join(filter(None, map(_shown, node)))
+        return "\n".join(filter(None, map(words_in, node)))
     if not isinstance(node, dict):
         return ""
     match kind := node.get("type"):
@@ -85,7 +82,7 @@ def _shown(node: Any) -> str:
         case "link":
             return _link(node["url"], node.get("text"))
         case "button":
-            return _link(node["url"], _shown(node["text"])) if "url" in node else ""
+            return _link(node["url"], words_in(node["text"])) if "url" in node else ""
         case "emoji":
             return f":{node['name']}:"
         case "user" | "channel" | "usergroup" | "broadcast":
@@ -94,7 +91,7 @@ def _shown(node: Any) -> str:
         case "date":
             return str(node.get("fallback", ""))
         case "rich_text_section" | "rich_text_preformatted" | "rich_text_quote":
-            return "".join(map(_shown, node["elements"]))
+            return "".join(map(words_in, node["elements"]))
         case "table":
-            return "\n".join(" | ".join(map(_shown, row)) for row in node["rows"])
-    return _shown([node.get(key) for key in ("title", "text", "fields", "elements", "accessory")])
+            return "\n".join(" | ".join(map(words_in, row)) for row in node["rows"])
+    return words_in([node.get(key) for key in ("title", "text", "fields", "elements", "accessory")])

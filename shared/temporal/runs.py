@@ -46,6 +46,7 @@ from shared.model.contract import (
 )
 from shared.model.record import Ending, Record
 from shared.model.views import Result, State, Summary
+from shared.tasks import alongside
 from shared.temporal import search
 from shared.temporal.errors import NoWorker, RunEnded, RunNotFound, TemporalDown, WorkerFailing
 from shared.temporal.namespace import answers
@@ -111,8 +112,7 @@ async def _calling(workflow_id: str | None = None, within: timedelta = CALL_TIME
 
 async def _unless_hopeless(work: Coroutine[Any, Any, T], check: Callable[[], Awaitable[None]]) -> T:
     """If `work` is slow, `check` may end the wait by raising."""
-    task = asyncio.create_task(work)
-    try:
+    with alongside(work) as task:
         await asyncio.wait([task], timeout=PATIENCE.total_seconds())
         if not task.done():
             try:
@@ -121,8 +121,6 @@ async def _unless_hopeless(work: Coroutine[Any, Any, T], check: Callable[[], Awa
                 if not task.done():
                     raise
         return await task
-    finally:
-        task.cancel()
 
 
 class Runs:
@@ -184,7 +182,7 @@ class Runs:
 
     async def decide(self, workflow_id: str, signal: Signal) -> Verdict | None:
         """Send, and look briefly for the verdict. None if the signal is stored but not yet judged."""
-        await self._describe(workflow_id)  # A typed id may name another kind of workflow.
+        await self.describe(workflow_id)  # A typed id may name another kind of workflow.
         await self.send(workflow_id, signal)
         with suppress(NoWorker, TemporalDown):
             return await self.verdict(workflow_id, signal)
@@ -195,7 +193,7 @@ class Runs:
 
     async def record(self, workflow_id: str) -> Record:
         """A run's whole record. A closed run needs no worker."""
-        if (await self._describe(workflow_id)).status is WorkflowExecutionStatus.RUNNING:
+        if (await self.describe(workflow_id)).status is WorkflowExecutionStatus.RUNNING:
             with suppress(WorkflowQueryRejectedError):
                 record: Record = await self._query(workflow_id, Query.RECORD, result=Record, open_only=True)
                 return record
@@ -221,7 +219,7 @@ class Runs:
 
     async def summary(self, workflow_id: str) -> Summary:
         """Needs no worker. A terminated run shows as cancelled."""
-        return await _summary(await self._describe(workflow_id))
+        return await _summary(await self.describe(workflow_id))
 
     async def check_runbook(self, request: RunRequest) -> None:
         """Raise UserError for a mistyped call. With no worker to ask, the run itself will say."""
@@ -316,7 +314,7 @@ class Runs:
             if not token:
                 return
 
-    async def _describe(self, workflow_id: str) -> WorkflowExecution:
+    async def describe(self, workflow_id: str) -> WorkflowExecution:
         async with _calling(workflow_id):
             description = await self.client.get_workflow_handle(workflow_id).describe()
         if description.workflow_type != WORKFLOW:
@@ -337,13 +335,13 @@ class Runs:
             return await _unless_hopeless(answer, partial(self._require_worker, workflow_id))
         except (RPCError, WorkflowQueryFailedError) as error:
             # If this answers, Temporal is up and the worker is what is missing.
-            task_queue = (await self._describe(workflow_id)).task_queue
+            task_queue = (await self.describe(workflow_id)).task_queue
             is_there = isinstance(error, WorkflowQueryFailedError) or "in failed state" in error.message
             raise (WorkerFailing() if is_there else NoWorker(task_queue)) from error
 
     async def _require_worker(self, workflow_id: str | None = None) -> None:
         """Passing proves little: Temporal goes on listing a killed worker for five minutes."""
-        task_queue = (await self._describe(workflow_id)).task_queue if workflow_id else self.task_queue
+        task_queue = (await self.describe(workflow_id)).task_queue if workflow_id else self.task_queue
         request = DescribeTaskQueueRequest(
             namespace=self.client.namespace,
             task_queue=TaskQueue(name=task_queue),
@@ -363,7 +361,7 @@ class Runs:
         record: Record = await self._query(workflow_id, Query.RECORD, result=Record)
         if record.status.is_end:
             return record
-        at = (await self._describe(workflow_id)).close_time or record.started_at
+        at = (await self.describe(workflow_id)).close_time or record.started_at
         record.status = Status.CANCELLED
         record.ending = Ending(status=record.status, at=at, reason=STOPPED_FROM_OUTSIDE)
         if ask := record.open_ask:

@@ -15,7 +15,8 @@ from shared.model.contract import Catalog, CatalogRequest, RunbookInfo, RunReque
 from worker.activity import heartbeating, own_run
 from worker.config import Config
 from worker.runbooks import expand
-from worker.tools.registry import CallRefused, Registry
+from worker.tools.registry import Registry
+from worker.tools.tool import CallRefused
 from worker.tools.writing import RPC_TIMEOUT, WriteAttempt
 from worker.workflow.jobs import Job, ProgressReport, StepResult, ToolCall, WriteOrder, WriteResult
 

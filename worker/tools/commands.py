@@ -14,6 +14,7 @@ from typing import Self
 
 from pydantic import JsonValue
 
+from shared.tasks import alongside
 from shared.text.redact import Redactor
 from worker.config import placeholders
 from worker.config.schemas import defaults, object_schema
@@ -98,7 +99,7 @@ class CommandTool(Tool):
             except (OSError, ValueError) as error:
                 return Outcome("failed", self.redactor(f"{self.name} could not be started: {error}."))
             if report:
-                stack.callback(asyncio.create_task(self._keep_reporting(process, report)).cancel)
+                stack.enter_context(alongside(self._keep_reporting(process, report)))
             runaway = False
             try:
                 while not runaway and not await process.ended_within(0.25):

@@ -15,7 +15,7 @@ from worker.config.tools import Restricted, Runbook
 from worker.tools import checks
 from worker.tools.access import Access, parts_of
 from worker.tools.commands import CommandTool
-from worker.tools.tool import Arguments, Reporter, Tool, Unavailable, target_of
+from worker.tools.tool import Arguments, CallRefused, Reporter, Tool, ToolChanged, Unavailable, target_of
 from worker.tools.toolbox import Toolbox
 from worker.workflow.jobs import StepResult
 
@@ -24,14 +24,6 @@ if TYPE_CHECKING:
 
 # Only in the worker's first seconds does a task wait for servers that have not answered yet.
 START_UP_SECONDS = 10
-
-
-class CallRefused(Exception):
-    """A call that is not to be made, and that trying again would not mend."""
-
-
-class ToolChanged(CallRefused):
-    """The tool is gone, or is not the one that was shown."""
 
 
 class Registry:
@@ -145,12 +137,6 @@ class Registry:
                 break
         return StepResult(ok=outcome.status == "done", output=outcome.output)
 
-    async def _read_or_explain(self, name: str, arguments: Arguments, fingerprint: str) -> StepResult:
-        try:
-            return await self.read(name, arguments, fingerprint)
-        except CallRefused as error:
-            return StepResult(ok=False, output=str(error))
-
     def _toolbox(self, allows: Callable[[Restricted], bool]) -> Toolbox:
         tools: dict[str, Tool] = {n: tool for n, tool in self._commands.items() if allows(tool.command)}
         servers = {name: server for name, server in self._servers.items() if allows(server.settings)}
@@ -164,5 +150,5 @@ class Registry:
             denied=frozenset(denied),
             config=self.config,
             redactor=self.redactor,
-            reader=self._read_or_explain,
+            reader=self.read,
         )

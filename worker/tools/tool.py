@@ -22,6 +22,14 @@ Reporter = Callable[[str], Awaitable[None]]  # Takes a long command's last lines
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
+class CallRefused(Exception):
+    """A call that is not to be made, and that trying again would not mend."""
+
+
+class ToolChanged(CallRefused):
+    """The tool is gone, or is not the one that was shown."""
+
+
 class Unavailable(Exception):
     """A server cannot be reached, so nothing was sent to it. The message is safe to show."""
 

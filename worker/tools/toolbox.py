@@ -10,10 +10,8 @@ from worker.config import Config
 from worker.config.fields import suggest
 from worker.config.tools import Runbook
 from worker.tools.binding import bind
-from worker.tools.tool import Arguments, Tool
+from worker.tools.tool import Arguments, CallRefused, Tool
 from worker.workflow.jobs import StepResult
-
-__all__ = ["Tool", "Toolbox"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +44,6 @@ class Toolbox:
         """Never a write. Every problem comes back as a result that is not ok."""
         try:
             tool = self.find(name)
-        except UserError as error:
+            return await self.reader(name, tool.with_defaults(arguments), tool.fingerprint)
+        except (UserError, CallRefused) as error:
             return StepResult(ok=False, output=self.redactor(str(error)))
-        return await self.reader(name, tool.with_defaults(arguments), tool.fingerprint)

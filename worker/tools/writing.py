@@ -17,8 +17,8 @@ from temporalio.service import RPCError, RPCStatusCode
 from shared.model.contract import Query, SignalName
 from worker.activity import heartbeating
 from worker.tools.process import GRACE_SECONDS
-from worker.tools.registry import CallRefused, Registry, ToolChanged
-from worker.tools.tool import Reporter, Tool, Unavailable
+from worker.tools.registry import Registry
+from worker.tools.tool import CallRefused, Reporter, Tool, ToolChanged, Unavailable
 from worker.workflow.jobs import WriteHeartbeat, WriteOrder, WriteResult
 
 log = structlog.get_logger(__name__)

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from bot.slack import access, stale_cards
 from bot.slack.context import Payload
 from bot.slack.interaction import Interaction
-from bot.slack.start_run import start, watch_message
+from bot.slack.start_run import start, watch_for_worker
 from bot.slack.views import forms
 from bot.slack.views.forms import Form, FormContext, answers, open_form, open_when_ready
 from shared.errors import UserError
@@ -85,7 +85,7 @@ async def _send(
     signal.by, signal.request_id = by, request_id
     await interaction.context.runs.send(run, signal)
     if not by.outsider:
-        interaction.context.watches.spawn(watch_message(interaction, run, signal, what))
+        interaction.context.watches.spawn(watch_for_worker(interaction, run, what, signal))
 
 
 async def _open(

@@ -148,7 +148,7 @@ async def cancel(interaction: Interaction, reference: str) -> None:
 async def audit(interaction: Interaction, reference: str) -> None:
     run = max(await _meant(interaction, reference), key=lambda run: run.started_at)
     text = audit_text(await interaction.context.runs.record(run.workflow_id))
-    pages = blocks.literal(text, boxed=True)
+    pages = blocks.paginate([blocks.rich(blocks.box(text))])
     if len(pages) == 1:
         await interaction.show(pages[0])
         return

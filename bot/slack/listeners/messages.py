@@ -19,7 +19,7 @@ from bot.slack.listeners import hints
 from bot.slack.listeners.commands import task_in
 from bot.slack.parsing.command import Intent, understand
 from bot.slack.parsing.message import UserMessage
-from bot.slack.start_run import start, watch_message
+from bot.slack.start_run import start, watch_for_worker
 from shared import limits
 from shared.errors import UserError
 from shared.model.contract import Cancel, Guidance, SlackOrigin, Withdrawal
@@ -155,7 +155,7 @@ async def _steer(interaction: Interaction, said: UserMessage, run: Summary) -> N
         signal = Guidance(by=by, request_id=request_id, text=text, message_ts=said.ts, plain_reply=plain)
     await context.runs.send(run.workflow_id, signal)
     if not (bystander or by.outsider):
-        context.watches.spawn(watch_message(interaction, run.workflow_id, signal, "message"))
+        context.watches.spawn(watch_for_worker(interaction, run.workflow_id, "message", signal))
         if isinstance(signal, Guidance) and not plain:
             context.work.spawn(hints.offer_another_run(interaction, said, run))
         if isinstance(signal, Guidance) and said.attached:

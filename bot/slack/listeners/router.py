@@ -182,8 +182,14 @@ class Router:
     async def _in_time(self, kind: str, interaction: Interaction, work: Coroutine[Any, Any, None]) -> bool:
         """Whether the work was done, or the person told why not. Slow work goes on afterwards."""
 
-        async def counted() -> None:
-            REQUESTS.labels(kind, "done" if await interaction.attempt(work) else "failed").inc()
+        async def attempt() -> None:
+            try:
+                await work
+            except Exception as error:
+                await interaction.refuse(worded(error))
+                REQUESTS.labels(kind, "failed").inc()
+            else:
+                REQUESTS.labels(kind, "done").inc()
 
-        done, _ = await asyncio.wait([self._context.work.spawn(counted())], timeout=ACK_SECONDS)
+        done, _ = await asyncio.wait([self._context.work.spawn(attempt())], timeout=ACK_SECONDS)
         return any(not (task.cancelled() or task.exception()) for task in done)

@@ -4,12 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import ValidationError
-
-from bot.slack.interaction import unusable
+from bot.slack.interaction import UNUSABLE
 from shared.errors import UserError
 from shared.model.contract import RunbookCall
 from shared.slack.decoding import decode
+from shared.wire import checking_input
 
 Verb = Literal["start", "run", "help", "list", "status", "cancel", "audit"]
 VERBS: tuple[Verb, ...] = ("start", "run", "help", "list", "status", "cancel", "audit")
@@ -86,10 +85,8 @@ def runbook_call(text: str) -> RunbookCall:
             raise UserError(f'The quote after {key}= is never closed. Write it as {key}="two words".')
         else:
             pairs.append(word[0])
-    try:
+    with checking_input(UNUSABLE):
         return RunbookCall.typed(runbook_name(text), pairs)
-    except ValidationError as error:
-        raise unusable(error) from error
 
 
 def run_reference(text: str) -> str | tuple[str, str] | None:

@@ -11,12 +11,14 @@ from bot.slack.context import Payload
 from bot.slack.interaction import Interaction, sentence, worded
 from shared import limits
 from shared.errors import UserError
+from shared.limits import shorten
 from shared.model.contract import Name
 from shared.model.plan import Revision
 from shared.slack import blocks
 from shared.slack.blocks import Element, plain
 from shared.slack.buttons import Button
 from shared.slack.client import Block, error_code
+from shared.tasks import alongside
 from shared.wire import Wire, encode
 
 FIELD = "value"  # Every input's action_id.
@@ -47,11 +49,6 @@ class FormContext(Wire):
     shared_thread: bool = False
     button: Button | None = None
     runbook: Name | None = None
-
-
-def shorten(words: str, limit: int) -> str:
-    words = " ".join(words.split())
-    return words if len(words) <= limit else words[: limit - 1] + "…"
 
 
 def modal(form: Form, title: str, submit: str, about: FormContext, content: list[Block]) -> Payload:
@@ -128,8 +125,7 @@ async def open_form(interaction: Interaction, view: Payload) -> str:
 
 async def open_when_ready(interaction: Interaction, title: str, making: Coroutine[Any, Any, Payload]) -> None:
     """Open a form that needs a worker's answer. If that is slow, open an empty one and fill it in."""
-    made = asyncio.create_task(making)
-    try:
+    with alongside(making) as made:
         await asyncio.wait([made], timeout=PATIENCE_SECONDS)
         if made.done():
             await open_form(interaction, made.result())
@@ -140,8 +136,6 @@ async def open_when_ready(interaction: Interaction, title: str, making: Coroutin
         except Exception as error:
             view = notice(title, sentence(worded(error)))
         await interaction.context.slack.views_update(view_id=view_id, view=view)
-    finally:
-        made.cancel()
 
 
 def start_form(about: FormContext) -> Payload:

@@ -2,11 +2,11 @@
 
 from datetime import timedelta
 
-from pydantic import JsonValue, ValidationError
+from pydantic import JsonValue
 
 from bot.slack import access
 from bot.slack.context import Payload
-from bot.slack.interaction import Interaction, unusable
+from bot.slack.interaction import UNUSABLE, Interaction
 from bot.slack.parsing import command
 from bot.slack.views.forms import (
     OPTION_CHARS,
@@ -17,10 +17,10 @@ from bot.slack.views.forms import (
     modal,
     open_when_ready,
     option,
-    shorten,
 )
 from shared import limits
 from shared.errors import UserError
+from shared.limits import shorten
 from shared.model.contract import CatalogRequest, RunbookCall, RunbookInfo, SlackOrigin
 from shared.slack import blocks
 from shared.slack.blocks import Element
@@ -28,7 +28,7 @@ from shared.slack.client import Block
 from shared.slack.decoding import decode
 from shared.temporal.errors import NoWorker
 from shared.temporal.runs import WORKER_TIMEOUT
-from shared.wire import encode
+from shared.wire import as_typed, checking_input, encode
 
 PICK = "pick_runbook"
 BUTTONS_PER_BLOCK = 25
@@ -116,12 +116,10 @@ def runbook_form(about: FormContext, runbook: RunbookInfo) -> Payload:
 
 
 def submitted_call(name: str, view: Payload) -> RunbookCall:
-    try:
+    with checking_input(UNUSABLE):
         return RunbookCall(
             name=name, arguments={key: given[0] for key, given in answers(view).items() if given}
         )
-    except ValidationError as error:
-        raise unusable(error) from error
 
 
 def _described(runbook: RunbookInfo) -> Block:
@@ -137,22 +135,17 @@ def _described(runbook: RunbookInfo) -> Block:
 
 def _summary(schema: Schema) -> str:
     kind = " | ".join(_choices(schema)) or str(schema.get("type", "text")).replace("string", "text")
-    default = f" (default {_typed(schema['default']) or 'empty'})" if "default" in schema else ""
+    default = f" (default {as_typed(schema['default']) or 'empty'})" if "default" in schema else ""
     return kind + default + (f": {schema['description']}" if schema.get("description") else "")
-
-
-def _typed(value: JsonValue) -> str:
-    """As a person would type it. The worker converts it back to the declared type."""
-    return value if isinstance(value, str) else encode(value).decode()
 
 
 def _choices(schema: Schema) -> list[str]:
     values = schema.get("enum", [True, False] if schema.get("type") == "boolean" else [])
-    return list(dict.fromkeys(map(_typed, values))) if isinstance(values, list) else []
+    return list(dict.fromkeys(map(as_typed, values))) if isinstance(values, list) else []
 
 
 def _input(schema: Schema) -> Element:
-    choices, default = _choices(schema), _typed(schema.get("default", ""))
+    choices, default = _choices(schema), as_typed(schema.get("default", ""))
     if 0 < len(choices) <= OPTIONS_PER_MENU and all(
         choice.strip() and len(choice) <= OPTION_VALUE_CHARS for choice in choices
     ):

@@ -3,18 +3,19 @@
 import asyncio
 import sys
 from argparse import Namespace
+from collections.abc import Awaitable
 from datetime import timedelta
 
 from temporalio.service import RPCError
 
-from okayed.cli.admin.configuration import current_config, quiet_redactor
+from okayed.cli.admin.checks import check_app_token, check_approvers, check_bot_token, check_the_model
 from okayed.cli.admin.findings import Finding, fail, ok, passed, print_findings, skip, warn
-from okayed.cli.admin.model_check import check_the_model
-from okayed.cli.admin.slack_checks import check_app_token, check_approvers, check_bot_token
 from okayed.cli.exits import Exit
 from okayed.cli.output import print_json, print_lines, say
 from okayed.cli.runs.client import me
+from okayed.configuration import find_config
 from shared.errors import UserError
+from shared.logs import start_logging
 from shared.model.contract import CatalogRequest
 from shared.settings import Settings, load_settings
 from shared.slack.client import slack_client, slack_session
@@ -37,7 +38,7 @@ async def doctor(arguments: Namespace) -> Exit:
     except UserError as error:
         redactor, findings = Redactor(), [fail("settings", error)]
     else:
-        redactor = quiet_redactor(settings)
+        redactor = start_logging(settings, quiet=True)
         if sys.stderr.isatty():
             say("Checking. This takes as long as the slowest server or model does.")
         findings = await _examine(settings, redactor)
@@ -54,7 +55,7 @@ async def doctor(arguments: Namespace) -> Exit:
 async def _examine(settings: Settings, redactor: Redactor) -> list[Finding]:
     path = settings.okayed_config
     try:
-        config = current_config(settings)
+        config = find_config(settings, in_playground=not settings.slack_bot_token)
         loaded = ok("configuration", f"{path} loads" if path.exists() else f"there is no {path}")
     except UserError as error:
         config, loaded = Config(), fail("configuration", error)
@@ -69,9 +70,13 @@ async def _temporal(settings: Settings) -> list[Finding]:
         runs = Runs(await connect(settings), settings.temporal_task_queue)
     except UserError as error:
         return [fail("Temporal", error), skip("worker", "cannot be asked without Temporal")]
+    searchable = _tried("search attributes", ensure_search_attributes(runs.client), "all can be searched")
+    # Temporal lists a poller for minutes after it has died, so only an answer is proof.
+    answer = runs.catalog(CatalogRequest(by=me()))
+    worker = _tried("worker", answer, f"answers on the task queue {runs.task_queue}")
     return [
         ok("Temporal", f"{settings.temporal_target}, namespace {settings.temporal_namespace}"),
-        *await asyncio.gather(_retention(runs), _search_attributes(runs), _worker(runs)),
+        *await asyncio.gather(_retention(runs), searchable, worker),
     ]
 
 
@@ -91,21 +96,12 @@ async def _retention(runs: Runs) -> Finding:
     )
 
 
-async def _search_attributes(runs: Runs) -> Finding:
+async def _tried(check: str, work: Awaitable[object], if_it_works: str) -> Finding:
     try:
-        await ensure_search_attributes(runs.client)
+        await work
     except UserError as error:
-        return fail("search attributes", error)
-    return ok("search attributes", "all can be searched")
-
-
-async def _worker(runs: Runs) -> Finding:
-    # Temporal lists a poller for minutes after it has died, so only an answer is proof.
-    try:
-        await runs.catalog(CatalogRequest(by=me()))
-    except UserError as error:
-        return fail("worker", error)
-    return ok("worker", f"answers on the task queue {runs.task_queue}")
+        return fail(check, error)
+    return ok(check, if_it_works)
 
 
 async def _slack(settings: Settings, config: Config) -> list[Finding]:
@@ -145,5 +141,5 @@ async def _tools(config: Config, redactor: Redactor) -> list[Finding]:
             findings.append(ok(f"server {server}", f"{writes.count(False)} read(s), {sum(writes)} write(s)"))
     for name in config.commands:
         if isinstance(tool := toolbox.tools[name], CommandTool) and (program := tool.program()):
-            findings.append(ok(f"command {name}", f"{'write' if tool.writes else 'read'}, runs {program}"))
+            findings.append(ok(f"command {name}", f"{tool.effect}, runs {program}"))
     return [*findings, *(fail("tools", problem) for problem in problems)]

@@ -11,27 +11,29 @@ from pathlib import Path
 from aiohttp import ClientSession
 from pydantic import ValidationError
 
-from okayed.cli.admin.configuration import current_config, quiet_redactor
-from okayed.cli.admin.env_file import EnvFile
-from okayed.cli.admin.findings import Finding, fail, ok, passed, print_findings, warn
-from okayed.cli.admin.model_check import check_the_model
-from okayed.cli.admin.slack_checks import (
+from okayed.cli.admin.checks import (
     APP_TOKEN_FIX,
     BOT_TOKEN_FIX,
     check_app_token,
     check_approvers,
     check_bot_token,
+    check_the_model,
 )
+from okayed.cli.admin.env_file import EnvFile
+from okayed.cli.admin.findings import Finding, fail, ok, passed, print_findings, warn
 from okayed.cli.admin.starter import write_starter
 from okayed.cli.exits import Exit
 from okayed.cli.keyboard import ask
 from okayed.cli.output import print_lines, say
 from okayed.cli.runs.client import me
+from okayed.configuration import find_config
 from okayed.manifest import Manifest
 from shared.errors import UserError
+from shared.logs import start_logging
 from shared.settings import Settings, load_settings
 from shared.slack.client import slack_client, slack_session
 from shared.slack.directory import Directory
+from shared.wire import problems
 from worker.config.approval import Approval
 
 QUOTES = "\"'“”‘’"
@@ -78,7 +80,7 @@ async def setup(arguments: Namespace) -> Exit:
 class Interview:
     def __init__(self, settings: Settings, session: ClientSession) -> None:
         self.settings = settings
-        self.redactor = quiet_redactor(settings)
+        self.redactor = start_logging(settings, quiet=True)
         self.unresolved: list[Finding] = []
         self._session = session
         self._file = EnvFile(Path(".env.local"))
@@ -142,7 +144,7 @@ class Interview:
             try:
                 self.settings = Settings.model_validate(dict(self.settings) | {question.setting: answer})
             except ValidationError as error:
-                say(f"   {_why(error)}.")
+                say(f"   {problems(error)[0][1]}.")
             else:
                 self.redactor.add(self.settings.secrets())
                 return answer
@@ -184,7 +186,7 @@ class Interview:
         if path.exists():
             print_lines([f"5. {path} exists, and stays as it is. Its [approval] says who approves."])
             try:
-                current_config(self.settings)
+                find_config(self.settings, in_playground=not self.settings.slack_bot_token)
             except UserError as error:
                 self.unresolved.append(fail("configuration", error))
             return
@@ -197,7 +199,7 @@ class Interview:
                 try:
                     names = Approval(approvers=words).approvers or []
                 except ValidationError as error:
-                    say(f"   {_why(error)}")
+                    say(f"   {problems(error)[0][1]}")
                     continue
                 if self._is_settled(await check_approvers(self._directory(), names)):
                     break
@@ -213,7 +215,3 @@ class Interview:
         if broken or not self.settings.slack_bot_token:
             return None
         return Directory(slack_client(self.settings, self._session))
-
-
-def _why(error: ValidationError) -> str:
-    return error.errors()[0]["msg"].removeprefix("Value error, ")

@@ -2,9 +2,11 @@
 
 from argparse import Namespace
 
-from okayed.cli.admin.configuration import current_config, quiet_redactor
 from okayed.cli.exits import Exit
 from okayed.cli.output import print_json, print_lines, say, table
+from okayed.configuration import find_config
+from shared.limits import shorten
+from shared.logs import start_logging
 from shared.settings import load_settings
 from worker.tools.registry import Registry
 from worker.tools.tool import Tool
@@ -14,8 +16,10 @@ DESCRIPTION_CHARS = 80
 
 async def tools(arguments: Namespace) -> Exit:
     settings = load_settings()
-    redactor = quiet_redactor(settings)
-    async with Registry(current_config(settings), None, redactor) as registry:
+    redactor = start_logging(settings, quiet=True)
+    async with Registry(
+        find_config(settings, in_playground=not settings.slack_bot_token), None, redactor
+    ) as registry:
         toolbox, warnings = await registry.everything(), await registry.warnings()
     found = [tool for _, tool in sorted(toolbox.tools.items())]
     if arguments.json:
@@ -23,7 +27,10 @@ async def tools(arguments: Namespace) -> Exit:
         print_json(redactor.json(answer))
     else:
         if found:
-            rows = [(t.name, _effect(t), _hints(t), _first_words(redactor(t.description))) for t in found]
+            rows = [
+                (t.name, t.effect, _hints(t), shorten(redactor(t.description), DESCRIPTION_CHARS))
+                for t in found
+            ]
             print_lines(table([("TOOL", "EFFECT", "HINTS", "DESCRIPTION"), *rows]))
         else:
             say(f"There are no tools. Add [servers] or [commands] to {settings.okayed_config}.")
@@ -34,23 +41,14 @@ async def tools(arguments: Namespace) -> Exit:
     return Exit.ERROR if toolbox.unavailable else Exit.OK
 
 
-def _effect(tool: Tool) -> str:
-    return "write" if tool.writes else "read"
-
-
 def _hints(tool: Tool) -> str:
     return ",".join(name if value else f"not_{name}" for name, value in tool.hints.items()) or "-"
-
-
-def _first_words(description: str) -> str:
-    text = " ".join(description.split())
-    return text if len(text) <= DESCRIPTION_CHARS else f"{text[: DESCRIPTION_CHARS - 1]}…"
 
 
 def _json(tool: Tool) -> dict[str, object]:
     return {
         "name": tool.name,
-        "effect": _effect(tool),
+        "effect": tool.effect,
         "hints": tool.hints,
         "description": tool.description,
         "schema": tool.schema,

@@ -3,10 +3,7 @@
 import getpass
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-from pydantic import ValidationError
 from temporalio.runtime import Runtime, TelemetryConfig
 
 from shared.errors import UserError
@@ -14,7 +11,8 @@ from shared.model.contract import Actor
 from shared.settings import load_settings
 from shared.temporal.connection import connect
 from shared.temporal.runs import Runs
-from shared.wire import explain
+
+NOT_SENT = "Nothing was sent."
 
 
 def me() -> Actor:
@@ -30,14 +28,6 @@ async def open_runs() -> Runs:
     # Temporal's core would report its retries on standard output, in the middle of a script's JSON.
     Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=None)), error_if_already_set=False)
     return Runs(await connect(settings), settings.temporal_task_queue)
-
-
-@contextmanager
-def checking_input() -> Iterator[None]:
-    try:
-        yield
-    except ValidationError as error:
-        raise UserError(f"Nothing was sent. {explain(error)}.") from None
 
 
 def channel_id(text: str | None) -> str | None:

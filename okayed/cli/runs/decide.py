@@ -2,12 +2,13 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from typing import TextIO
 
 from okayed.cli.exits import Exit
 from okayed.cli.keyboard import agrees, text_of
 from okayed.cli.output import DecisionRefused, print_json, print_lines, say
-from okayed.cli.runs.client import checking_input, me, open_runs
+from okayed.cli.runs.client import NOT_SENT, me, open_runs
 from okayed.cli.runs.display import ask_lines, next_commands, plan_lines, progress_marks, status_text
 from shared import limits
 from shared.model.contract import Cancel, Guidance, Resolution, Signal, Verdict, Vote
@@ -15,6 +16,7 @@ from shared.model.plan import Revision, with_dependents
 from shared.model.record import Ask, Record
 from shared.temporal.errors import NoWorker, RunEnded
 from shared.temporal.runs import Runs
+from shared.wire import checking_input
 
 
 async def approve(arguments: Namespace) -> Exit:
@@ -23,7 +25,7 @@ async def approve(arguments: Namespace) -> Exit:
         raise DecisionRefused(
             "--drop names no step, so nothing was approved. Give step ids, or leave it out."
         )
-    with checking_input():
+    with checking_input(NOT_SENT):
         vote = Vote(approved=True, revision=arguments.revision, drop=drop, by=me())
     runs = await open_runs()
     record = await _record(runs, arguments.id, needed=vote.revision is None)
@@ -70,7 +72,7 @@ def _review(record: Record, vote: Vote, screen: TextIO) -> None:
 
 async def reject(arguments: Namespace) -> Exit:
     feedback = text_of(arguments.feedback, limits.FEEDBACK_CHARS)
-    with checking_input():
+    with checking_input(NOT_SENT):
         vote = Vote(approved=False, revision=arguments.revision, feedback=feedback or None, by=me())
     runs = await open_runs()
     if vote.revision is None:
@@ -80,7 +82,7 @@ async def reject(arguments: Namespace) -> Exit:
 
 async def guide(arguments: Namespace) -> Exit:
     text = text_of(arguments.text, limits.TEXT_CHARS)
-    with checking_input():
+    with checking_input(NOT_SENT):
         guidance = Guidance(text=text, by=me())
     return await _send(await open_runs(), arguments, guidance, "The run has your guidance.")
 
@@ -95,9 +97,7 @@ async def resolve(arguments: Namespace) -> Exit:
     choice, pause, screen = arguments.choice, arguments.pause, _screen(arguments)
     record = await _record(runs, arguments.id, needed=pause is None)
     if record and (pause is None or pause >= len(record.asks)):
-        ask = _open_ask(record, "Nothing is paused")
-        if not ask.choices:
-            raise _not_that(record, "Nothing is paused")
+        ask = _open_ask(record, lambda ask: bool(ask.choices), "Nothing is paused")
         if pause not in (None, ask.number):
             raise DecisionRefused(f"There is no pause {pause} yet. The run is at pause {ask.number}.")
         if choice not in ask.choices:
@@ -122,24 +122,17 @@ async def _record(runs: Runs, workflow_id: str, *, needed: bool) -> Record | Non
 
 
 def _plan_awaiting_decision(record: Record) -> Revision:
-    problem = "No plan is waiting for a decision"
-    if _open_ask(record, problem).kind != "plan":
-        raise _not_that(record, problem)
+    _open_ask(record, lambda ask: ask.kind == "plan", "No plan is waiting for a decision")
     return record.revisions[-1]
 
 
-def _open_ask(record: Record, problem: str) -> Ask:
+def _open_ask(record: Record, fits: Callable[[Ask], bool], otherwise: str) -> Ask:
     if record.status.is_end:
         raise RunEnded(record.status)
-    if not record.open_ask:
-        raise _not_that(record, problem)
-    return record.open_ask
-
-
-def _not_that(record: Record, problem: str) -> DecisionRefused:
-    ask = record.open_ask
+    if (ask := record.open_ask) and fits(ask):
+        return ask
     instead = next_commands(record, ask) if ask else [f"okayed watch {record.workflow_id} --until-asked"]
-    return DecisionRefused("\n  ".join([f"{problem}: the run is {status_text(record)}. Try:", *instead]))
+    raise DecisionRefused("\n  ".join([f"{otherwise}: the run is {status_text(record)}. Try:", *instead]))
 
 
 def _screen(arguments: Namespace) -> TextIO:
@@ -157,7 +150,7 @@ def _confirm(question: str, option: str, screen: TextIO) -> None:
             f"Nothing was sent, as there is no terminal to ask. To confirm the above, add {option}"
         )
     if not agrees(question):
-        raise DecisionRefused("Nothing was sent.")
+        raise DecisionRefused(NOT_SENT)
 
 
 async def _send(runs: Runs, arguments: Namespace, signal: Signal, done: str) -> Exit:

@@ -8,13 +8,14 @@ from pydantic import JsonValue
 from okayed.cli.exits import Exit
 from okayed.cli.keyboard import text_of
 from okayed.cli.output import print_json, print_lines, say
-from okayed.cli.runs.client import channel_id, checking_input, me, open_runs
+from okayed.cli.runs.client import NOT_SENT, channel_id, me, open_runs
 from shared import limits
 from shared.model.contract import CatalogRequest, RunbookCall, RunRequest, SlackOrigin
 from shared.settings import load_settings
 from shared.temporal.errors import TemporalDown
 from shared.temporal.runs import new_id
 from shared.text.reveal import show_value, visible
+from shared.wire import checking_input
 
 
 async def start(arguments: Namespace) -> Exit:
@@ -24,7 +25,7 @@ async def start(arguments: Namespace) -> Exit:
 async def run(arguments: Namespace) -> Exit:
     if arguments.runbook is None:
         return await _list_runbooks(arguments)
-    with checking_input():
+    with checking_input(NOT_SENT):
         call = RunbookCall.typed(arguments.runbook, arguments.pairs)
     return await _start(arguments, call.topic, call)
 
@@ -32,7 +33,7 @@ async def run(arguments: Namespace) -> Exit:
 async def _start(arguments: Namespace, topic: str, runbook: RunbookCall | None = None) -> Exit:
     channel = channel_id(arguments.channel)
     slack = await _origin(channel) if channel else None
-    with checking_input():
+    with checking_input(NOT_SENT):
         request = RunRequest(topic=topic, runbook=runbook, by=me(), slack=slack)
     runs = await open_runs()
     if runbook:

@@ -5,13 +5,14 @@ import secrets
 import time
 from dataclasses import dataclass
 from typing import NamedTuple
+from xml.sax.saxutils import escape, unescape
 
 from okayed.playground.api.arguments import Arguments
 from okayed.playground.blocks import accept_blocks
 from okayed.playground.errors import ApiError
 from okayed.playground.sample import BOT, Channel, dm_with_bot
 from okayed.playground.seen import Message
-from okayed.playground.text import Json, escape, live_elements, mentioned, unescape
+from okayed.playground.text import Json, live_elements, mentioned
 from okayed.playground.workspace import WorkspaceStore
 
 POST_CHARACTERS, UPDATE_BYTES = 40_000, 4_000
@@ -37,7 +38,6 @@ class Chat:
         self.pings: list[SideEffect] = []
         self.unfurls: list[SideEffect] = []
         self.edits_unfurl = False  # Whether an edit ignores the post's unfurl flags. Slack does not say.
-        self.response_seconds: float = RESPONSE_SECONDS
         self._workspace = workspace
         self._no_unfurl: set[str] = set()
         self._responders: dict[str, Responder] = {}
@@ -120,14 +120,14 @@ class Chat:
 
     def respond(self, token: str, args: Arguments) -> Json:
         responder = self._responders.get(token)
-        if not responder or time.monotonic() - responder.issued > self.response_seconds:
+        if not responder or time.monotonic() - responder.issued > RESPONSE_SECONDS:
             raise ApiError("expired_url")
         if responder.uses >= RESPONSE_USES:
             raise ApiError("used_url")
         responder.uses += 1
         clicked = responder.clicked
-        if clicked and (args.flag("delete_original") or args.flag("replace_original", True)):
-            self._change_clicked(clicked, None if args.flag("delete_original") else _content(args))
+        if clicked and args.flag("replace_original", True):
+            self._replace_clicked(clicked, _content(args))
         else:
             self.answer(responder.user, responder.channel, args)
         return {}
@@ -139,20 +139,12 @@ class Chat:
         else:
             self._workspace.whisper(user, channel, _content(args), args.ts("thread_ts"))
 
-    def _change_clicked(self, clicked: Message, content: Json | None) -> None:
-        if not clicked.only_for:
-            current = self._find(self._workspace.channels[clicked.channel], clicked.ts)
-            if content:
-                self._replace(current, content)
-            else:
-                self._workspace.delete(current)
-        elif content:
-            thread_ts = clicked.raw.get("thread_ts")
-            self._workspace.whisper(
-                clicked.only_for, clicked.channel, content | {"ts": clicked.ts}, thread_ts
-            )
+    def _replace_clicked(self, clicked: Message, content: Json) -> None:
+        if clicked.only_for:
+            content, thread_ts = content | {"ts": clicked.ts}, clicked.raw.get("thread_ts")
+            self._workspace.whisper(clicked.only_for, clicked.channel, content, thread_ts)
         else:
-            self._workspace.ephemerals[clicked.only_for].pop(clicked.ts, None)
+            self._replace(self._find(self._workspace.channels[clicked.channel], clicked.ts), content)
 
     def _replace(self, old: Message, content: Json) -> Message:
         kept = {key: value for key, value in old.raw.items() if key != "blocks"}

@@ -42,11 +42,10 @@ class ReadMethods:
         return {"channel": _describe(self._workspace.channels[channel.id])} | warning
 
     def open(self, args: Arguments) -> Json:
-        if "," in (user := args.need("users")):
-            require("mpim:write", self._scopes)
+        user = args.need("users")
         if not (channel := self._workspace.channels.get(dm_with_bot(user))):
             raise ApiError("cannot_dm_bot" if user in self._workspace.users else "user_not_found")
-        return {"channel": _describe(channel) if args.flag("return_im") else {"id": channel.id}}
+        return {"channel": {"id": channel.id}}
 
     def history(self, args: Arguments) -> Json:
         stored = self._workspace.messages[self._readable(args)].values()
@@ -74,7 +73,6 @@ class ReadMethods:
             for channel in self._workspace.channels.values()
             if channel.kind in kinds and user in channel.members
             if channel.kind == "channel" or BOT in channel.members
-            if not (channel.archived and args.flag("exclude_archived"))
         ]
         page, paging = args.page(found, 100, self.page_size)
         return {"channels": page} | paging
@@ -105,15 +103,9 @@ class ReadMethods:
                     "date_delete": 0,
                 }
                 | ({"users": group.members} if args.flag("include_users") else {})
-                | ({"user_count": len(group.members)} if args.flag("include_count") else {})
                 for group in self._workspace.groups.values()
             ]
         }
-
-    def group_members(self, args: Arguments) -> Json:
-        if not (group := self._workspace.groups.get(args.need("usergroup"))):
-            raise ApiError("no_such_subteam")
-        return {"users": group.members}
 
     def _channel(self, args: Arguments, access: str) -> Channel:
         channel = self._chat.visible(args.need("channel"))

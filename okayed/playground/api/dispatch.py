@@ -34,7 +34,6 @@ class ApiCall:
     finished: float | None = None
     status: int = 200
     reply: Json | None = None
-    reply_lost: bool = False
 
     @property
     def error(self) -> str | None:
@@ -96,7 +95,6 @@ class Api:
             response = web.json_response(reply, status=call.status, headers=headers)
             await self._pause("delay_reply", name)
             if reply["ok"] and self._faults.strike("lose_reply", name) and request.transport:
-                call.reply_lost = True
                 request.transport.abort()
         call.finished = time.monotonic()
         self._workspace.touch()

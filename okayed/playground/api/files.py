@@ -14,8 +14,6 @@ from okayed.playground.sample import BOT
 from okayed.playground.text import Json
 from okayed.playground.workspace import WorkspaceStore, new_id
 
-SNIPPET_BYTES = 1_000_000
-
 
 @dataclass
 class Upload:
@@ -31,10 +29,8 @@ class Files:
         self._uploads: dict[str, Upload] = {}
 
     def get_upload_url(self, args: Arguments) -> Json:
-        if not (length := args.number("length", 0)):
+        if not args.number("length", 0):
             raise ApiError("missing_argument", "length must be above 0")
-        if args.text("snippet_type") and length > SNIPPET_BYTES:
-            raise ApiError("snippet_too_large")
         self._uploads[file_id := new_id("F")] = upload = Upload(args.need("filename"), secrets.token_hex(16))
         return {"file_id": file_id, "upload_url": f"{self.base_url}upload/{file_id}/{upload.key}"}
 

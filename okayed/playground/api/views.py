@@ -45,16 +45,13 @@ class Views:
         return self._show(self._workspace.modals, trigger.user, view, new_id("V"))
 
     def update(self, args: Arguments) -> Json:
-        key, wanted = (
-            ("external_id", args["external_id"]) if "external_id" in args else ("id", args.need("view_id"))
-        )
-        for shown in (self._workspace.modals, self._workspace.homes):
-            for user, old in shown.items():
-                if old.raw.get(key) == wanted:
-                    _check_hash(args, old)
-                    return self._show(
-                        shown, user, accept_view(args.json("view"), old.raw["type"]), old.raw["id"]
-                    )
+        wanted = args.need("view_id")
+        for user, old in self._workspace.modals.items():
+            if old.raw["id"] == wanted:
+                _check_hash(args, old)
+                return self._show(
+                    self._workspace.modals, user, accept_view(args.json("view"), "modal"), wanted
+                )
         raise ApiError("not_found")
 
     def publish(self, args: Arguments) -> Json:
@@ -74,8 +71,6 @@ class Views:
                 self._show(
                     self._workspace.modals, user, accept_view(ack.get("view"), "modal"), view.raw["id"]
                 )
-            case "clear":
-                self.close(user, view)
             case None if not ack:
                 self.close(user, view)
             case _:
@@ -139,19 +134,18 @@ def _value(field: Json, answer: Any) -> tuple[str, Any]:
 
     if "options" not in field:
         return "value", (field.get("initial_value") if answer is None else str(answer)) or None
-    if field["type"] in ("static_select", "radio_buttons"):
+    if field["type"] == "static_select":
         if answer is None:
             return "selected_option", field.get("initial_option")
         return "selected_option", option(answer) if answer else None
-    return "selected_options", field.get("initial_options", []) if answer is None else list(
-        map(option, answer)
-    )
+    chosen = field.get("initial_options", []) if answer is None else list(map(option, answer))
+    return "selected_options", chosen
 
 
 def _problem(field: Json, value: Any) -> str:
     if field["type"] == "plain_text_input":
-        least, most = field.get("min_length", 0), field.get("max_length", 3000)
-        return "" if least <= len(value) <= most else f"Enter {least} to {most} characters."
+        most = field.get("max_length", 3000)
+        return "" if len(value) <= most else f"Enter 0 to {most} characters."
     if field["type"] == "number_input":
         try:
             number = float(value) if field["is_decimal_allowed"] else int(value)
@@ -159,4 +153,4 @@ def _problem(field: Json, value: Any) -> str:
             return "Enter a number." if field["is_decimal_allowed"] else "Enter a whole number."
         low, high = float(field.get("min_value", -math.inf)), float(field.get("max_value", math.inf))
         return "" if low <= number <= high else f"Enter a number from {low:g} to {high:g}."
-    return "Too many are selected." if len(value) > field.get("max_selected_items", 100) else ""
+    return ""

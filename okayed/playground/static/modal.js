@@ -27,17 +27,15 @@ function control(field, label, kept) {
     );
     return [node, () => node.value];
   }
-  const [single, name] = [field.type === "radio_buttons", crypto.randomUUID()];
-  const node = h("div.choices", { role: single ? "radiogroup" : "group", ariaLabel: label },
+  const node = h("div.choices", { role: "group", ariaLabel: label },
     field.options.map(({ value, text, description }) =>
       h("label", {},
-        h("input", { type: single ? "radio" : "checkbox", name, value, checked: chosen.includes(value) }),
+        h("input", { type: "checkbox", value, checked: chosen.includes(value) }),
         h("span", {}, textObject(text), description && h("small", {}, textObject(description))),
       ),
     ),
   );
-  const ticked = () => [...node.querySelectorAll(":checked")].map((box) => box.value);
-  return [node, () => (single ? (ticked()[0] ?? "") : ticked())];
+  return [node, () => [...node.querySelectorAll(":checked")].map((box) => box.value)];
 }
 
 const answersOf = (fields) => Object.fromEntries([...fields].map(([id, field]) => [id, field.read()]));

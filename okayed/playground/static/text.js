@@ -100,7 +100,6 @@ const RICH = {
   rich_text_list: listItems,
   text: (node) => node.text,
   raw_text: (node) => node.text,
-  raw_number: (node) => node.text,
   link: (node) => link(node.url, node.text),
   user: (node) => mention(node.user_id),
   usergroup: (node) => mention(node.usergroup_id),

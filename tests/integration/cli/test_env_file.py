@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from okayed.cli.admin.env_file import EnvFile
-from shared.settings import load_environment
+from shared.environment import load_environment
 
 
 @pytest.fixture

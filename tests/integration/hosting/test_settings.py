@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from shared.environment import load_environment
 from shared.errors import UserError
-from shared.settings import Settings, load_environment, load_settings
+from shared.settings import Settings, load_settings
 
 ROOT = Path(__file__).parents[3]
 EXAMPLE = (ROOT / ".env.example").read_text()

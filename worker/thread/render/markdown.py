@@ -141,20 +141,14 @@ class _Renderer:
         ragged = any(
             len(re.findall(r"(?<!\\)\|", row.strip("> \t").strip("|"))) >= len(columns) for row in written
         )
-        sizes = [blocks.weight(row) for row in rows[1:]]
-        if ragged or self._tables > TABLES or len(columns) > TABLE_COLUMNS or max(sizes, default=0) > room:
+        heaviest = max(map(blocks.weight, rows[1:]), default=0)
+        if ragged or self._tables > TABLES or len(columns) > TABLE_COLUMNS or heaviest > room:
             self._add(blocks.box("\n".join(written)))
             return
         self._mark_item()
         self._end_block()
-        tables, used = [[rows[0]]], 0
-        for row, size in zip(rows[1:], sizes, strict=True):
-            if used + size > room or len(tables[-1]) == TABLE_ROWS:
-                tables.append([rows[0]])
-                used = 0
-            tables[-1].append(row)
-            used += size
-        self._blocks += [{"type": "table", "rows": each, "column_settings": columns} for each in tables]
+        for some in blocks.pack(rows[1:], room, TABLE_ROWS - 1):
+            self._blocks.append({"type": "table", "rows": [rows[0], *some], "column_settings": columns})
 
     def _inline(self, inline: Token, *, bold: bool = False) -> list[Element]:
         elements: list[Element] = []

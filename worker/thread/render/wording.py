@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from shared.limits import shorten
 from shared.model.contract import ADMINISTRATOR
 from shared.model.plan import REQUESTER
 from shared.model.record import Record
-from shared.slack.blocks import Element, Inline, joined, person, text
+from shared.slack.blocks import DATE_FORMAT, Element, Inline, joined, person, text
 from worker.thread.render.values import readable
 
 NAMES_SHOWN = 10
@@ -44,10 +45,9 @@ def one_line(words: str) -> str:
 
 def brief(words: str, most: int) -> str:
     """For a mention of something that is shown whole elsewhere, or that nobody approves."""
-    line = one_line(words[: most * 4])
-    return line if len(line) <= most else f"{line[: most - 1]}…"
+    return shorten(one_line(words[: most * 4]), most)
 
 
 def when(at: datetime) -> str:
     """A time in mrkdwn, shown in each reader's own zone."""
-    return f"<!date^{int(at.timestamp())}^{{date_short_pretty}} at {{time}}|{at:%Y-%m-%d %H:%M %Z}>"
+    return f"<!date^{int(at.timestamp())}^{DATE_FORMAT}|{at:%Y-%m-%d %H:%M %Z}>"

@@ -1,14 +1,12 @@
 """Calls to Slack, with each way of failing sorted by what can be done about it."""
 
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from slack_sdk.errors import SlackApiError
 
 from shared.slack.client import SLACK_FAILURES, error_code, is_rate_limit, may_pass, retry_after
 from worker.thread.sync.rate_limits import QueuePlace, RateLimiter
-
-T = TypeVar("T")
 
 # The call did nothing, and will work once an admin has seen to the token, the network or the plan.
 LOCKED_OUT = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
@@ -57,14 +55,13 @@ class SlackRefused(Exception):
         )
 
 
-async def call(
-    limiter: RateLimiter, lane: str, request: Callable[[], Awaitable[T]], place: QueuePlace | None = None
-) -> T:
+@contextmanager
+def calling(limiter: RateLimiter, lane: str, place: QueuePlace | None = None) -> Iterator[None]:
     """`lane` names what Slack counts the call against. Nothing is sent on it until Retry-After has passed."""
     if wait := limiter.wait_for(lane, place):
         raise TryLater("ratelimited", wait)
     try:
-        return await request()
+        yield
     except SLACK_FAILURES as error:
         code = error_code(error)
         if not isinstance(error, SlackApiError):

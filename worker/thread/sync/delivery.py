@@ -15,9 +15,10 @@ from worker.thread.render import approvers, ending, outline, values
 from worker.thread.render.digest import PLAIN, Digest
 from worker.thread.render.outline import ROOT, Draft, key_of
 from worker.thread.render.wording import RenderContext
-from worker.thread.sync.calls import LOST, SlackRefused, TryLater, call
+from worker.thread.sync.calls import LOST, SlackRefused, TryLater, calling
 from worker.thread.sync.outbox import Outbox
 from worker.thread.sync.rate_limits import Priority
+from worker.workflow.state.policy import groups_in
 
 LOOK_AGAIN_SECONDS = 0.2  # While an edit is slow, how often to see whether the run has something new to say.
 LEFT = "This thread is no longer kept up to date."
@@ -105,16 +106,13 @@ class Delivery:
     async def _react(self) -> None:
         """To the message that asked, and to each reply that was stored as guidance."""
         record, client, channel = self.context.record, self._outbox.client, self._outbox.channel
-        asking = record.request.slack and record.request.slack.message_ts
+        asking = record.request.slack.message_ts if record.request.slack else None
         for ts in filter(None, [asking, *(entry.message_ts for entry in record.guidance)]):
             if not self.lost and (key := f"seen{ts}") not in self._posted:
                 with self.trying(self.edits_blocked):
-                    with suppress(SlackRefused):  # It is there already, or the message is not.
-                        await call(
-                            self._limiter,
-                            "react",
-                            lambda ts=ts: client.reactions_add(channel=channel, timestamp=ts, name="eyes"),  # type: ignore[misc]
-                        )
+                    # If it is refused, the reaction is there already or the message is not.
+                    with suppress(SlackRefused), calling(self._limiter, "react"):
+                        await client.reactions_add(channel=channel, timestamp=ts, name="eyes")
                     self._posted[key] = Posted()
 
     async def _tell(self, notice: Notice) -> None:
@@ -133,17 +131,14 @@ class Delivery:
             try:
                 if self.lost:
                     raise SlackRefused("thread_not_found")
-                await call(
-                    self._limiter,
-                    "ephemeral",
-                    lambda: outbox.client.chat_postEphemeral(
+                with calling(self._limiter, "ephemeral"):
+                    await outbox.client.chat_postEphemeral(
                         channel=outbox.channel,
                         user=notice.user,
                         thread_ts=outbox.thread_ts if has_replies else None,
                         text=escape(notice.text[:1000]),
                         blocks=[blocks.rich(*parts)],
-                    ),
-                )
+                    )
             except SlackRefused:
                 pages = blocks.paginate([blocks.rich(*parts)])
                 await self._send_privately(notice.user, outline.series(notice.key, pages, "About a run"))
@@ -170,11 +165,12 @@ class Delivery:
         directory, key, context = self._outbox.directory, key_of(ask), self.context
         found: list[list[Inline]]
         try:
-            named = any(name.startswith("@") for name in approvers.names_in(ask))
-            groups = await call(self._limiter, "groups", directory.groups) if named else {}
-            present = await call(
-                self._limiter, "members", lambda: directory.channel_members(self._outbox.channel)
-            )
+            groups = {}
+            if groups_in(approvers.names_in(ask)):
+                with calling(self._limiter, "groups"):
+                    groups = await directory.groups()
+            with calling(self._limiter, "members"):
+                present = await directory.channel_members(self._outbox.channel)
             context = replace(context, group_ids={name: group["id"] for name, group in groups.items()})
             members = {name: group.get("users", ()) for name, group in groups.items()}
             found = list(approvers.problems(context, ask, members, set(present)))
@@ -222,9 +218,8 @@ class Delivery:
         if not (due and blocks.is_user(user)):
             return
         try:
-            opened = await call(
-                self._limiter, "open", lambda: self._outbox.client.conversations_open(users=user)
-            )
+            with calling(self._limiter, "open"):
+                opened = await self._outbox.client.conversations_open(users=user)
             outbox = self._outbox.elsewhere(opened["channel"]["id"])
             if self._unsure:
                 await outbox.read_back()

@@ -2,8 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from temporalio.client import WorkflowHandle
@@ -53,16 +51,8 @@ class StallDetector:
         if self.has_stalled:
             raise TryLater("The worker stalled, so what it read may be out of date.", 0, maybe_done=True)
 
-    @contextmanager
-    def beating(self) -> Iterator["StallDetector"]:
-        async def beat() -> None:
-            while True:
-                await asyncio.sleep(BEAT_SECONDS)
-                now = time.monotonic()
-                self._longest_gap, self._last = max(self._longest_gap, now - self._last), now
-
-        task = asyncio.create_task(beat())
-        try:
-            yield self
-        finally:
-            task.cancel()
+    async def watch(self) -> None:
+        while True:
+            await asyncio.sleep(BEAT_SECONDS)
+            now = time.monotonic()
+            self._longest_gap, self._last = max(self._longest_gap, now - self._last), now

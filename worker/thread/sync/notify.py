@@ -16,16 +16,18 @@ from shared.model.contract import Status
 from shared.model.record import Posted, Record
 from shared.slack.client import permalink
 from shared.slack.directory import CACHE_SECONDS, Directory, Workspace
+from shared.tasks import alongside
 from worker.activity import heartbeating, own_run
 from worker.thread.render import approvers, markdown, outline
 from worker.thread.render.digest import PLAIN
 from worker.thread.render.wording import RenderContext
-from worker.thread.sync.calls import SlackRefused, TryLater, call
+from worker.thread.sync.calls import SlackRefused, TryLater, calling
 from worker.thread.sync.delivery import Delivery
 from worker.thread.sync.freshness import StallDetector, ViewReader
 from worker.thread.sync.outbox import Outbox
 from worker.thread.sync.rate_limits import RateLimiter
 from worker.workflow.jobs import Job, Notified, NotifyJob, ThreadView
+from worker.workflow.state.policy import groups_in
 
 FIRST_LOOK_UP_SECONDS = 0.2
 EDIT_RETRY_SECONDS = 1.0  # Short, because an answer that comes meanwhile waits for the next attempt.
@@ -79,7 +81,8 @@ class Notifier:
 
         Raises TryLater if it achieved nothing, or cannot tell what it achieved.
         """
-        with StallDetector().beating() as stalls:
+        stalls = StallDetector()
+        with alongside(stalls.watch()):
             return await self._draw(view, run_id, given, unsure, stalls)
 
     async def _draw(
@@ -97,7 +100,8 @@ class Notifier:
         if not thread:
             return Notified(version=first.version)
         try:
-            workspace = await call(self._limiter, "auth", self._directory.workspace)
+            with calling(self._limiter, "auth"):
+                workspace = await self._directory.workspace()
         except (TryLater, SlackRefused) as error:
             raise TryLater(str(error), maybe_done=unsure) from None
         if record.request.slack and not record.request.slack.is_in(
@@ -170,7 +174,8 @@ class Notifier:
             return
         tails = any(progress.tail for progress in record.progress.values())
         if not (record.status is Status.EXECUTING and record.thread and record.thread.ts and not tails):
-            channel = await call(self._limiter, "info", lambda: outbox.directory.channel(outbox.channel))
+            with calling(self._limiter, "info"):
+                channel = await outbox.directory.channel(outbox.channel)
             if channel.get("is_ext_shared") or channel.get("is_pending_ext_shared"):
                 raise SlackRefused("ext_shared")
         else:  # Ticks on a checklist tell nothing new, so a click need not wait for this.
@@ -179,8 +184,7 @@ class Notifier:
     async def _context(self, record: Record, workspace: Workspace, was_reset: bool) -> RenderContext:
         if len(record.final_answer or "") > LONG_ANSWER_CHARS:  # Parsed aside, and kept for the drawing.
             await asyncio.to_thread(markdown.render, record.final_answer or "", workspace.url)
-        names = approvers.names_in(record.open_ask) if record.open_ask else []
-        if any(name.startswith("@") for name in names):
+        if record.open_ask and groups_in(approvers.names_in(record.open_ask)):
             is_first = not self._look_up
             if not self._look_up or self._look_up.done():
                 self._look_up = asyncio.create_task(self._learn_groups())
@@ -190,8 +194,8 @@ class Notifier:
 
     async def _learn_groups(self) -> None:
         if self._directory:
-            with suppress(TryLater, SlackRefused):
-                groups = await call(self._limiter, "groups", self._directory.groups)
+            with suppress(TryLater, SlackRefused), calling(self._limiter, "groups"):
+                groups = await self._directory.groups()
                 self._group_ids = {name: group["id"] for name, group in groups.items()}
 
 

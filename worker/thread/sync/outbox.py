@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 import structlog
@@ -17,12 +16,13 @@ from shared.slack import blocks
 from shared.slack.blocks import Element
 from shared.slack.buttons import without_buttons
 from shared.slack.client import Block, escape
+from shared.slack.decoding import words_in
 from shared.slack.directory import Directory, Workspace
 from shared.slack.messages import Message, label_of, metadata, read_messages
 from worker.thread.render.digest import PLAIN, UNEDITABLE, Digest
 from worker.thread.render.outline import NOT_SHOWN, ROOT, Draft
 from worker.thread.render.wording import brief
-from worker.thread.sync.calls import BAD_CONTENT, LOST, SlackRefused, TryLater, call
+from worker.thread.sync.calls import BAD_CONTENT, LOST, SlackRefused, TryLater, calling
 from worker.thread.sync.rate_limits import Priority, QueuePlace, RateLimiter
 
 log = structlog.get_logger()
@@ -65,7 +65,7 @@ class Outbox:
             if refusal.code not in BAD_CONTENT:
                 raise
             log.error("blocks_refused", key=draft.key, code=refusal.code)
-            words = "".join(_words(shown)) + (NOT_SHOWN if draft.is_open else "")
+            words = f"{words_in(shown)}\n" + (NOT_SHOWN if draft.is_open else "")
             await self._send(draft.key, PLAIN, text=escape(words), mrkdwn=False, parse="none")
 
     async def _quietened(self, draft: Draft) -> list[Block]:
@@ -77,9 +77,8 @@ class Outbox:
 
         async def look_up(user: str) -> None:
             # A needless ping is better than a late message.
-            with suppress(TryLater, SlackRefused, TimeoutError):
-                async with asyncio.timeout(NAME_SECONDS):
-                    found = await call(self.limiter, "user", lambda: self.directory.user(user))
+            with suppress(TryLater, SlackRefused), calling(self.limiter, "user"):
+                found = await asyncio.wait_for(self.directory.user(user), NAME_SECONDS)
                 profile = found.get("profile", {})
                 if name := profile.get("display_name") or profile.get("real_name"):
                     names[user] = blocks.text(f"@{brief(name, 80)}")
@@ -90,19 +89,17 @@ class Outbox:
     async def _send(self, key: str, digest: Digest, **content: Any) -> None:
         self.before_change()
         self.has_posted = True
-        reply = await call(
-            self.limiter,
-            f"post {self.channel}",
-            lambda: self.client.chat_postMessage(
+        with calling(
+            self.limiter, f"post {self.channel}", QueuePlace(Priority.DECISION, self.since, self.run)
+        ):
+            reply = await self.client.chat_postMessage(
                 channel=self.channel,
                 thread_ts=self.thread_ts,
                 metadata=metadata(run=self.run, key=key, digest=str(digest)),
                 unfurl_links=False,
                 unfurl_media=False,
                 **content,
-            ),
-            QueuePlace(Priority.DECISION, self.since, self.run),
-        )
+            )
         # Under a deleted root, Slack gives no error and puts the reply in the channel.
         if self.thread_ts and not reply["message"].get("thread_ts"):
             await self._delete(reply["ts"])
@@ -158,28 +155,22 @@ class Outbox:
         self, key: str, ts: str, digest: Digest, summary: str, shown: list[Block], priority: Priority
     ) -> None:
         self.before_change()
-        await call(
-            self.limiter,
-            "update",
-            lambda: self.client.chat_update(
+        with calling(self.limiter, "update", QueuePlace(priority, self.since, ts)):
+            await self.client.chat_update(
                 channel=self.channel,
                 ts=ts,
                 text=summary,
                 blocks=_swapped(shown, _unlinked),
                 metadata=metadata(run=self.run, key=key, digest=str(digest)),
-            ),
-            QueuePlace(priority, self.since, ts),
-        )
+            )
         self.note(key, ts, digest)
 
     async def _delete(self, ts: str) -> None:
-        with suppress(SlackRefused):
-            try:
-                await call(
-                    self.limiter, "delete", lambda: self.client.chat_delete(channel=self.channel, ts=ts)
-                )
-            except TryLater as later:  # The next attempt must look for it.
-                raise TryLater(str(later), later.seconds, maybe_done=True) from None
+        try:
+            with suppress(SlackRefused), calling(self.limiter, "delete"):
+                await self.client.chat_delete(channel=self.channel, ts=ts)
+        except TryLater as later:  # The next attempt must look for it.
+            raise TryLater(str(later), later.seconds, maybe_done=True) from None
 
     async def read_back(self, *, with_root: bool = False, giving_way: bool = False) -> dict[str, Message]:
         """Learn what Slack really holds, by key, and delete any second copy.
@@ -225,9 +216,9 @@ class Outbox:
 
     async def _pages(self, thread_ts: str | None, **between: str | None) -> list[Message]:
         bounds: dict[str, Any] = {"oldest": f"{self.since.timestamp() - CLOCK_SKEW_SECONDS:.6f}", **between}
-        read = partial(read_messages, self.client, self.channel, thread_ts, **bounds)
         try:
-            return await call(self.limiter, "replies" if thread_ts else "history", read)
+            with calling(self.limiter, "replies" if thread_ts else "history"):
+                return await read_messages(self.client, self.channel, thread_ts, **bounds)
         except SlackRefused as refusal:
             if refusal.code in LOST:
                 raise
@@ -262,20 +253,3 @@ def _swapped(nodes: list[Any], swap: Callable[[Element], Element | None]) -> lis
 def _unlinked(node: Element) -> Element | None:
     """An edit cannot say "do not unfurl", so addresses become text. A labelled link is into Slack."""
     return blocks.text(node["url"]) if node["type"] == "link" and "text" not in node else None
-
-
-def _words(nodes: list[Any]) -> Iterator[str]:
-    """Blocks as bare text."""
-    for node in nodes:
-        if isinstance(node, list):
-            yield " | ".join("".join(_words([cell])).strip() for cell in node) + "\n"
-        elif node["type"] == "actions":
-            continue
-        elif (
-            children := node.get("elements")
-            or node.get("rows")
-            or (node["type"] == "section" and [node["text"]])
-        ):
-            yield "".join(_words(children)).removesuffix("\n") + "\n"
-        else:
-            yield next((node[key] for key in ("url", "text", "user_id", "usergroup_id") if key in node), "")

@@ -5,7 +5,7 @@ from pydantic import JsonValue
 from shared.model.plan import Reference
 from shared.model.record import Progress
 from shared.text.redact import REDACTED
-from shared.wire import encode
+from shared.wire import as_typed
 
 VALUE_CHARS = 2_000
 
@@ -26,7 +26,7 @@ def copy_value(reference: Reference, source: Progress) -> JsonValue:
     what = f"{reference.path or 'the output'} of step {reference.step}"
     if value is None or value == "":
         raise MissingValue(f"It did not run: it needs {what}, and that step gave no such value.")
-    text = value if isinstance(value, str) else encode(value).decode()
+    text = as_typed(value)
     if isinstance(value, list | dict) or len(text) > VALUE_CHARS:
         raise MissingValue(f"It did not run: {what} is not one value of up to {VALUE_CHARS:,} characters.")
     if REDACTED in text:

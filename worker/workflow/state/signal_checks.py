@@ -35,7 +35,7 @@ def check_timely(record: Record, received: ReceivedSignal) -> None:
     elif isinstance(signal, Vote):
         _check_vote(record, signal, ask)
     elif record.ending:
-        raise _too_late(record)
+        raise SignalRefused("conflict", _what_stands(record))
     if (
         ask
         and ask.kind != "kill"
@@ -54,8 +54,8 @@ def _check_vote(record: Record, vote: Vote, ask: Ask | None) -> None:
             "nothing was decided. Read the current plan, and decide on that.",
         )
     if not (ask and ask is record.open_ask and ask.kind == "plan"):
-        shown = [past for past in record.asks if past.kind == "plan" and past.outcome]
-        raise _too_late(record, f"Revision {shown[-1].revision}", shown[-1]) if shown else _too_late(record)
+        last = next((past for past in reversed(record.asks) if past.kind == "plan" and past.outcome), None)
+        raise SignalRefused("conflict", _what_stands(record, last))
     if vote.approved and vote.revision is None and plan_writes(record):
         raise SignalRefused(
             "invalid", f"This plan has writes, so an approval must name its revision, now {current}."
@@ -69,24 +69,18 @@ def _check_resolution(record: Record, resolution: Resolution, ask: Ask | None) -
             "conflict", f"This run has no pause {resolution.pause}. Its number is in waitingFor."
         )
     if named is not ask or named.outcome:
-        raise _too_late(record, "That", named)
+        raise SignalRefused("conflict", _what_stands(record, named))
     if resolution.choice not in named.choices:
         raise SignalRefused("invalid", f"The choices here are: {', '.join(named.choices)}.")
 
 
-def _too_late(record: Record, subject: str = "", ask: Ask | None = None) -> SignalRefused:
-    """Say what stands instead."""
-    if ending := record.ending:
-        return SignalRefused(
-            "conflict", f"This run has already ended ({ending.status}), so nothing was changed."
-        )
+def _what_stands(record: Record, ask: Ask | None = None) -> str:
+    """For a signal that came too late, or too early."""
+    if record.ending:
+        return f"This run has already ended ({record.ending.status}), so nothing was changed."
     if not ask:
-        return SignalRefused(
-            "conflict", "No plan is waiting for a decision yet. Wait for it, and decide then."
-        )
-    if ask.outcome not in DECIDED:
-        how = "approved automatically" if ask.outcome == "auto" else "settled"
-        return SignalRefused("conflict", f"{subject} was already {how}.")
-    return SignalRefused(
-        "conflict", f"{subject} was already {outcome_words(ask.outcome)} by {' and '.join(ask.deciders)}."
-    )
+        return "No plan is waiting for a decision yet. Wait for it, and decide then."
+    subject = f"Revision {ask.revision}" if ask.kind == "plan" else "That"
+    if ask.outcome in DECIDED:
+        return f"{subject} was already {outcome_words(ask.outcome)} by {' and '.join(ask.deciders)}."
+    return f"{subject} was already {'approved automatically' if ask.outcome == 'auto' else 'settled'}."

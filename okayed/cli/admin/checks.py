@@ -1,29 +1,37 @@
-"""Checks of the Slack app and of the approvers, for `setup` and `doctor`."""
+"""Checks of the model, the Slack app and the approvers, for `setup` and `doctor`."""
 
 import asyncio
 from collections.abc import Iterable
 
-from aiohttp import ClientError
 from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 
 from okayed.cli.admin.findings import Finding, fail, ok, skip, warn
 from okayed.manifest import Manifest
+from shared.errors import UserError
 from shared.model.plan import REQUESTER
-from shared.slack.client import error_code
+from shared.settings import Settings
+from shared.slack.client import SLACK_FAILURES, error_code, may_pass
 from shared.slack.directory import Directory
+from worker.agent.llm.model import check_model
 
 BOT_TOKEN_FIX = "Copy the Bot User OAuth Token (xoxb-) from the app's OAuth & Permissions page."
 APP_TOKEN_FIX = (
     "On the app's Basic Information page, generate an App-Level Token (xapp-) with connections:write."
 )
-_FAILURES = (SlackApiError, ClientError, TimeoutError)
+
+
+async def check_the_model(settings: Settings) -> list[Finding]:
+    try:
+        return [(ok if settings.model_is_set else warn)("model", await check_model(settings))]
+    except UserError as error:
+        return [fail("model", error)]
 
 
 async def check_bot_token(client: AsyncWebClient) -> list[Finding]:
     try:
         auth = await client.auth_test()
-    except _FAILURES as error:
+    except SLACK_FAILURES as error:
         return [fail("SLACK_BOT_TOKEN", _why(error, BOT_TOKEN_FIX))]
     token = ok("SLACK_BOT_TOKEN", f"{auth['user']} in {auth['url']}")
     header = next((value for name, value in auth.headers.items() if name.lower() == "x-oauth-scopes"), "")
@@ -38,7 +46,7 @@ async def check_app_token(client: AsyncWebClient, token: str) -> list[Finding]:
     try:
         # The address that this returns is never opened, so the running bot loses no event.
         await client.apps_connections_open(app_token=token)
-    except _FAILURES as error:
+    except SLACK_FAILURES as error:
         return [fail("SLACK_APP_TOKEN", _why(error, APP_TOKEN_FIX))]
     return [ok("SLACK_APP_TOKEN", "may open a Socket Mode connection")]
 
@@ -65,7 +73,7 @@ async def _approver(directory: Directory, name: str) -> Finding:
                 return fail(check, "The group is empty, so nobody in it can approve. Add people to it.")
             return ok(check, f"{members} in the group")
         user = await directory.user(name)
-    except _FAILURES as error:
+    except SLACK_FAILURES as error:
         fix = (
             "User groups need a paid plan and the scope usergroups:read. Without them, list user ids."
             if name.startswith("@")
@@ -81,6 +89,6 @@ def _why(error: Exception, fix: str) -> str:
     if not isinstance(error, SlackApiError):
         return f"Slack cannot be reached ({type(error).__name__}). Check the network and SLACK_API_URL."
     code = error_code(error)
-    if code == "ratelimited" or code.startswith("http_"):
+    if may_pass(error):
         return f"Slack did not answer properly ({code}). Try again in a minute, and check SLACK_API_URL."
     return f"Slack says {code}. {fix}"
