@@ -203,6 +203,10 @@ class Record(Wire):
     def running_write(self) -> Write | None:
         return self.writes[-1] if self.writes and self.writes[-1].outcome == "running" else None
 
+    def close_ask(self, outcome: AskOutcome, now: datetime) -> None:
+        if ask := self.open_ask:
+            ask.outcome, ask.closed_at = outcome, now
+
     def step(self, revision: int, step_id: str) -> Step:
         return next(step for step in self.revisions[revision - 1].steps if step.id == step_id)
 

@@ -364,8 +364,7 @@ class Runs:
         at = (await self.describe(workflow_id)).close_time or record.started_at
         record.status = Status.CANCELLED
         record.ending = Ending(status=record.status, at=at, reason=STOPPED_FROM_OUTSIDE)
-        if ask := record.open_ask:
-            ask.outcome, ask.closed_at = "ended", at
+        record.close_ask("ended", at)
         for write in record.writes:
             if write.outcome == "running":
                 write.outcome = record.progress[write.step_id].status = "unknown"

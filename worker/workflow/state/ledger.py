@@ -51,6 +51,12 @@ class Ledger:
     def step_of(self, write: Write) -> Step:
         return self._record.step(write.revision, write.step_id)
 
+    def repeats(self, steps: list[Step], attempted_before: list[Step]) -> list[str]:
+        """The writes among `steps` that equal one which has run, or may have."""
+        attempted = (self.step_of(write) for write in self._record.writes if write.outcome != "failed")
+        calls = {step.call for step in (*attempted_before, *attempted)}
+        return [step.id for step in steps if calls and step.writes and step.call in calls]
+
     def order(
         self, step: Step, approved_by: list[Actor], start_by: datetime, now: datetime
     ) -> WriteOrder | None:

@@ -2,10 +2,13 @@
 
 from enum import Enum, auto
 
+from shared import limits
 from shared.model.contract import Status
 from shared.model.plan import Step
 from shared.model.record import Record
+from worker.workflow.state.budget import ASKS
 from worker.workflow.state.guidance import GuidanceHold
+from worker.workflow.state.ledger import DETAIL_BYTES
 from worker.workflow.state.steps import Steps
 
 
@@ -44,6 +47,22 @@ def status_of(record: Record, action: NextAction) -> Status:
     return {NextAction.PLAN: Status.PLANNING, NextAction.ANSWER: Status.SYNTHESIZING}.get(
         action, Status.EXECUTING
     )
+
+
+def forced_ending(record: Record, steps: Steps, *, is_approved: bool) -> tuple[Status, str] | None:
+    """How and why a run ends when neither work nor a person can take it further."""
+    if record.open_ask and record.thread and record.thread.lost:
+        return Status.CANCELLED, f"Nobody could see what it was asking. {record.thread.lost}"
+    if record.open_ask and len(record.asks) > ASKS:
+        return Status.FAILED, f"It needed a person over {ASKS} times. Start a new run."
+    if is_approved and not record.open_ask and not steps.having("pending", "running"):
+        failed = steps.having("failed")
+        # A look-up that failed during research is a gap in the answer. A failed check is a failed job.
+        is_a_job = record.request.runbook or any(step.writes for step in steps.all)
+        if failed and (is_a_job or not steps.having("done")):
+            why = limits.clip(steps.progress[failed[0].id].output or "", DETAIL_BYTES)
+            return Status.FAILED, f"Step {failed[0].id} ({failed[0].tool}) failed: {why}"
+    return None
 
 
 def review_is_due(steps: Steps, hold: GuidanceHold) -> bool:

@@ -7,15 +7,12 @@ reads `next_action`, and `Signals` decides which of people's signals become even
 
 from collections.abc import Collection
 from datetime import datetime
-from typing import Any
 
 from shared import limits
 from shared.model.contract import Actor, Choice, RunRequest, Status
-from shared.model.plan import Author, Requirement, Revision, RevisionReason, Step, with_dependents
+from shared.model.plan import Author, Revision, RevisionReason, Step, with_dependents
 from shared.model.record import (
     Ask,
-    AskKind,
-    AskOutcome,
     Ending,
     Progress,
     Record,
@@ -33,11 +30,13 @@ from worker.workflow.jobs import (
     WriteResult,
 )
 from worker.workflow.state import budget
+from worker.workflow.state.asks import NewAsk, pause_for
 from worker.workflow.state.deadlines import after, next_deadline, pass_deadlines
 from worker.workflow.state.guidance import GuidanceHold
-from worker.workflow.state.ledger import DETAIL_BYTES, Ledger
+from worker.workflow.state.ledger import Ledger
 from worker.workflow.state.next_action import (
     NextAction,
+    forced_ending,
     next_action_of,
     review_is_due,
     startable_write,
@@ -50,6 +49,7 @@ MAX_REJECTIONS = 3
 KILL_OFFERED_AFTER = 2  # Seconds. A quicker command is over before anyone could click.
 NOTE_BYTES = 4_000
 FINDINGS_BYTES = 30_000
+LAPSED = "The approval was left unused for too long, so no more was written."
 NO_MODEL = "No model is set, so nothing could check the plan against the guidance."
 
 
@@ -85,11 +85,9 @@ class RunState:
         self._settle(now, quiet=True)
         if self._replan:
             return PlanJob(purpose="plan")
-        return (
-            PlanJob(purpose="review")
-            if review_is_due(self.steps, self.hold)
-            else PlanJob(purpose="fill", fill=self.steps.fillable())
-        )
+        if review_is_due(self.steps, self.hold):
+            return PlanJob(purpose="review")
+        return PlanJob(purpose="fill", fill=self.steps.fillable())
 
     def propose(self, job: PlanJob, proposal: Proposal, now: datetime) -> None:
         self.terms, self.record.looking_at = proposal.terms, None
@@ -102,7 +100,7 @@ class RunState:
         note = proposal.text and limits.clip(proposal.text, NOTE_BYTES)
         if proposal.kind == "question":
             self._want_new_plan(self._replan or "guidance")
-            self._ask("question", [REQUESTER_DECIDES], now, text=note)
+            self._ask(NewAsk("question", [REQUESTER_DECIDES], text=note), now)
         elif job.purpose == "fill":
             filled = {step.id: step for step in proposal.steps if step.id in job.fill}
             self._amend([filled.get(step.id, step) for step in self.steps.all], "filled", now)
@@ -146,24 +144,17 @@ class RunState:
         if problem := budget.over_budget(record, revision, self.terms):
             self._end(Status.FAILED, now, reason=problem)
             return
-        ran = [
-            *self.background.attempted,
-            *(self.ledger.step_of(w) for w in record.writes if w.outcome != "failed"),
-        ]
-        calls = {step.call for step in ran}
-        revision.repeats = [
-            step.id for step in revision.remaining if calls and step.writes and step.call in calls
-        ]
-        self._close_ask("replaced", now)
+        revision.repeats = self.ledger.repeats(revision.remaining, self.background.attempted)
+        record.close_ask("replaced", now)
         record.revisions.append(revision)
         self.steps.adopt(steps, settled)
         self.ledger.retried_by.clear()
         self._replan, self._approval = None, None
         self.epoch += 1
         needs = needs_of(revision.remaining)
-        ask = self._ask("plan", needs or [REQUESTER_DECIDES], now)
+        ask = self._ask(NewAsk("plan", needs or [REQUESTER_DECIDES]), now)
         if not needs and (self.terms.auto_approve or not revision.remaining):
-            self._close_ask("auto", now)
+            self.record.close_ask("auto", now)
             self._approval = ask
 
     def _want_new_plan(self, reason: RevisionReason) -> None:
@@ -178,17 +169,17 @@ class RunState:
         if not ask.missing:
             self._approval_used_at = recorded.at
             if ask.step_id:
-                self._close_ask("retry", now)
+                self.record.close_ask("retry", now)
                 self.steps.progress[ask.step_id] = Progress()
                 self.ledger.retried_by[ask.step_id] = [vote.by for vote in ask.in_favour]
             else:
-                self._close_ask("approve", now)
+                self.record.close_ask("approve", now)
                 self._approval = ask
         self._settle(now)
 
     def reject(self, ask: Ask, recorded: RecordedVote, now: datetime) -> None:
         ask.votes.append(recorded)
-        self._close_ask("reject", now)
+        self.record.close_ask("reject", now)
         if sum(earlier.outcome == "reject" for earlier in self.record.asks) >= MAX_REJECTIONS:
             self._end(Status.REJECTED, now, by=recorded.by)
         else:
@@ -197,7 +188,7 @@ class RunState:
 
     def drop(self, ask: Ask, recorded: RecordedVote, ids: Collection[str], now: datetime) -> None:
         ask.votes.append(recorded)
-        self._close_ask("drop", now)
+        self.record.close_ask("drop", now)
         gone = with_dependents(self.steps.all, ids)
         self.dropped += [limits.clip(step.description, 300) for step in self.steps.all if step.id in gone]
         self._amend([step for step in self.steps.all if step.id not in gone], "dropped", now)
@@ -206,7 +197,7 @@ class RunState:
     def resolve(self, ask: Ask, recorded: RecordedVote, choice: Choice, now: datetime) -> None:
         """Any answer to a pause but Retry: one approver is enough."""
         ask.votes.append(recorded)
-        self._close_ask(choice, now)
+        self.record.close_ask(choice, now)
         self._approval_used_at = recorded.at
         match choice, ask.step_id:
             case "skip", str(step_id):
@@ -226,14 +217,14 @@ class RunState:
         self.record.guidance.append(entry)
         self.epoch += 1
         if (ask := self.record.open_ask) and ask.kind in ("question", "held"):
-            self._close_ask("answered" if ask.kind == "question" else "replaced", now)
+            self.record.close_ask("answered" if ask.kind == "question" else "replaced", now)
         self._settle(now)
 
     def withdraw(self, entry: RecordedGuidance, now: datetime) -> None:
         entry.withdrawn = True
         self.epoch += 1
         if (ask := self.record.open_ask) and ask.kind == "held" and not self.hold.has_unseen:
-            self._close_ask("replaced", now)
+            self.record.close_ask("replaced", now)
         self._settle(now)
 
     def cancel(self, by: Actor, now: datetime) -> None:
@@ -271,21 +262,13 @@ class RunState:
             self._settle(now, quiet=True)
 
     def start_write(self, now: datetime) -> WriteOrder | None:
-        step = (
-            startable_write(self.record, self.steps, self.hold)
-            if self.next_action is NextAction.RUN_STEPS
-            else None
-        )
-        if not (step and self._approval):
+        step = startable_write(self.record, self.steps, self.hold)
+        if not (step and self._approval and self.next_action is NextAction.RUN_STEPS):
             return None
         start_by = after(self._approval_used_at, self.terms.expire_after)
         order = None
         if now >= start_by:
-            self._end(
-                Status.EXPIRED,
-                now,
-                reason="The approval was left unused for too long, so no more was written.",
-            )
+            self._end(Status.EXPIRED, now, reason=LAPSED)
         else:
             order = self.ledger.order(step, [vote.by for vote in self._approval.in_favour], start_by, now)
         self._settle(now, quiet=True)
@@ -312,7 +295,7 @@ class RunState:
             if ask and ask.step_id == step_id and result.outcome == "unknown":
                 ask.retry_at = None  # Still unknown, but no longer running.
             elif ask and ask.step_id == step_id:
-                self._close_ask("reported", now)
+                self.record.close_ask("reported", now)
             self.epoch += 1
         self._settle(now)
 
@@ -343,7 +326,7 @@ class RunState:
     def tick(self, now: datetime) -> None:
         if (ask := self.record.open_ask) and ask.kind != "kill":
             if now >= ask.expires_at:
-                self._close_ask("expired", now)
+                self.record.close_ask("expired", now)
                 self._end(Status.EXPIRED, now, reason="Nobody answered in time.")
             else:
                 pass_deadlines(ask, now)
@@ -363,8 +346,12 @@ class RunState:
         before = (len(record.asks), record.open_ask, record.status.is_end)
         self.steps.mark_blocked()
         if not record.ending:
-            self._ask_if_stuck(now)
-            self._end_if_hopeless(now)
+            can_pause = self._approval and not (record.open_ask or record.running_write)
+            if can_pause and (pause := pause_for(self.steps, self.ledger, self.hold)):
+                self._ask(pause, now)
+            if forced := forced_ending(record, self.steps, is_approved=bool(self._approval)):
+                status, reason = forced
+                self._end(status, now, reason=reason)
         if record.ending:
             self._wind_down(now)
         if record.revisions:
@@ -381,74 +368,17 @@ class RunState:
         if not quiet or before != (len(record.asks), record.open_ask, record.status.is_end):
             self.urgent_version = self.version
 
-    def _ask_if_stuck(self, now: datetime) -> None:
-        if self.record.open_ask or self.record.running_write or not self._approval:
-            return
-        if stuck := self.steps.writes_having("failed", "unknown"):
-            step, recovery = stuck[0], self.ledger.recovery[stuck[0].id]
-            progress = self.steps.progress[step.id]
-            self._ask(
-                "unknown" if progress.status == "unknown" else "failed",
-                needs_of([step]),
-                now,
-                step_id=step.id,
-                text=limits.clip(progress.output or "", DETAIL_BYTES),
-                choices=recovery.choices,
-                retry_at=recovery.retry_at,
-            )
-        elif self.hold.needs_approver and (writes := self.steps.writes_having("pending")):
-            self._ask(
-                "held", needs_of(writes), now, text=self.hold.why_unreviewed, choices=["continue", "replan"]
-            )
-
-    def _end_if_hopeless(self, now: datetime) -> None:
-        record, steps = self.record, self.steps
-        if record.open_ask and record.thread and record.thread.lost:
-            self._end(
-                Status.CANCELLED, now, reason=f"Nobody could see what it was asking. {record.thread.lost}"
-            )
-        elif record.open_ask and len(record.asks) > budget.ASKS:
-            self._end(
-                Status.FAILED, now, reason=f"It needed a person over {budget.ASKS} times. Start a new run."
-            )
-        elif self._approval and not record.open_ask and not steps.having("pending", "running"):
-            failed = steps.having("failed")
-            # A look-up that failed during research is a gap in the answer. A failed check is a failed job.
-            is_a_job = record.request.runbook or any(step.writes for step in steps.all)
-            if failed and (is_a_job or not steps.having("done")):
-                why = limits.clip(steps.progress[failed[0].id].output or "", DETAIL_BYTES)
-                self._end(Status.FAILED, now, reason=f"Step {failed[0].id} ({failed[0].tool}) failed: {why}")
-
     def _wind_down(self, now: datetime) -> None:
         write = self.record.running_write
         if not write:
-            self._close_ask("ended", now)
+            self.record.close_ask("ended", now)
         elif (offer_at := self._kill_offer_at) and now >= offer_at and not self.record.open_ask:
-            self._ask(
-                "kill", needs_of([self.ledger.step_of(write)]), now, step_id=write.step_id, choices=["kill"]
-            )
+            self._ask(NewAsk("kill", needs_of([self.ledger.step_of(write)]), ["kill"], write.step_id), now)
 
-    def _ask(self, kind: AskKind, needs: list[Requirement], now: datetime, **details: Any) -> Ask:
-        self._close_ask("replaced", now)
-        about_writes = kind != "question" and bool(self.steps.writes_having("pending", "failed", "unknown"))
-        lasts = self.terms.expire_after if about_writes else self.terms.expire_reads_after
-        ask = Ask(
-            number=len(self.record.asks) + 1,
-            kind=kind,
-            revision=len(self.record.revisions),
-            needs=needs,
-            opened_at=now,
-            # An ask outlasts the wait for its Retry button.
-            expires_at=after(max(now, details.get("retry_at") or now), lasts),
-            remind_at=None if kind == "kill" else after(now, self.terms.remind_after),
-            **details,
-        )
-        self.record.asks.append(ask)
+    def _ask(self, new: NewAsk, now: datetime) -> Ask:
+        self.record.close_ask("replaced", now)
+        self.record.asks.append(ask := new.opened(self.record, self.steps, self.terms, now))
         return ask
-
-    def _close_ask(self, outcome: AskOutcome, now: datetime) -> None:
-        if ask := self.record.open_ask:
-            ask.outcome, ask.closed_at = outcome, now
 
     def _end(
         self, status: Status, now: datetime, *, by: Actor | None = None, reason: str | None = None
@@ -457,5 +387,5 @@ class RunState:
             self.record.ending = Ending(status=status, at=now, by=by, reason=reason)
             self.record.looking_at = None
             self.epoch += 1
-            self._close_ask("ended", now)
+            self.record.close_ask("ended", now)
             self.steps.interrupt()

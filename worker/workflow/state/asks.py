@@ -1,0 +1,50 @@
+"""What a person is asked, and when approved work must pause for one."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from shared import limits
+from shared.model.contract import Choice
+from shared.model.plan import Requirement
+from shared.model.record import Ask, AskKind, Record
+from worker.workflow.jobs import Terms
+from worker.workflow.state.deadlines import after
+from worker.workflow.state.guidance import GuidanceHold
+from worker.workflow.state.ledger import DETAIL_BYTES, Ledger
+from worker.workflow.state.policy import needs_of
+from worker.workflow.state.steps import Steps
+
+
+@dataclass(frozen=True)
+class NewAsk:
+    kind: AskKind
+    needs: list[Requirement]
+    choices: list[Choice] = field(default_factory=list)
+    step_id: str | None = None
+    text: str | None = None
+    retry_at: datetime | None = None
+
+    def opened(self, record: Record, steps: Steps, terms: Terms, now: datetime) -> Ask:
+        about_writes = self.kind != "question" and steps.writes_having("pending", "failed", "unknown")
+        lasts = terms.expire_after if about_writes else terms.expire_reads_after
+        return Ask(
+            **vars(self),
+            number=len(record.asks) + 1,
+            revision=len(record.revisions),
+            opened_at=now,
+            # An ask outlasts the wait for its Retry button.
+            expires_at=after(max(now, self.retry_at or now), lasts),
+            remind_at=None if self.kind == "kill" else after(now, terms.remind_after),
+        )
+
+
+def pause_for(steps: Steps, ledger: Ledger, hold: GuidanceHold) -> NewAsk | None:
+    if stuck := steps.writes_having("failed", "unknown"):
+        step = stuck[0]
+        progress, recovery = steps.progress[step.id], ledger.recovery[step.id]
+        kind: AskKind = "unknown" if progress.status == "unknown" else "failed"
+        why = limits.clip(progress.output or "", DETAIL_BYTES)
+        return NewAsk(kind, needs_of([step]), recovery.choices, step.id, why, recovery.retry_at)
+    if hold.needs_approver and (writes := steps.writes_having("pending")):
+        return NewAsk("held", needs_of(writes), ["continue", "replan"], text=hold.why_unreviewed)
+    return None
