@@ -1,9 +1,7 @@
 """The stand-in for Slack's servers: its parts, wired together."""
 
-import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from okayed.manifest import Manifest
 from okayed.playground import sample
@@ -18,15 +16,11 @@ from okayed.playground.seen import Message
 from okayed.playground.text import Json
 from okayed.playground.workspace import WorkspaceStore
 
-T = TypeVar("T")
-
 
 class Backend:
     """With `request_url`, payloads go there as signed HTTP requests instead of by Socket Mode.
     `redelivery` is the pause before each retry.
     """
-
-    patience = 30.0  # Seconds that `wait_for` waits by default.
 
     def __init__(
         self,
@@ -97,28 +91,6 @@ class Backend:
     def current(self, message: Message) -> Message:
         """This message as it is now."""
         return self.workspace.messages[message.channel][message.ts]
-
-    async def wait_for(
-        self, condition: Callable[[], T | None], what: str = "the condition", timeout: float | None = None
-    ) -> T:
-        """Test `condition` after every change and call, and return its first true value."""
-        try:
-            async with asyncio.timeout(timeout or self.patience):
-                while not (found := condition()):
-                    await self.workspace.changed.wait()
-                return found
-        except TimeoutError:
-            raise TimeoutError(f"Waited in vain for {what}.\n{self.transcript()}") from None
-
-    def transcript(self, last: int = 25) -> str:
-        """What has been happening, for a failed test to show."""
-        stores = (*self.workspace.messages.values(), *self.workspace.ephemerals.values())
-        messages = sorted((each for store in stores for each in store.values()), key=lambda each: each.ts)
-        lines = [f"{each.channel}{' ↳' if each.is_reply else ''} {each}"[:2000] for each in messages[-last:]]
-        lines += [f"Modal of {user}: {view}" for user, view in self.workspace.modals.items()]
-        lines += [f"Home of {user}: {view}"[:2000] for user, view in self.workspace.homes.items()]
-        lines += [f"Failed: {call.method} {call.reply}" for call in self.calls if call.error][-5:]
-        return "\n".join(lines)
 
     def _emit(self, name: str, event: Json) -> None:
         if name in self._events:

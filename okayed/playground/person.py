@@ -173,19 +173,6 @@ class Person:
         private = [each for each in self.ephemerals if each.thread_ts == of.thread_ts]
         return _in_order(self._slack.thread(of) + private)
 
-    async def wait_for_ephemeral(self, text: str = "", *, after: int = 0) -> Message:
-        """The newest ephemeral message that holds `text`, not counting the first `after`."""
-        return await self._slack.wait_for(
-            lambda: next((each for each in reversed(self.ephemerals[after:]) if text in each.text), None),
-            f"an ephemeral message for {self._user.name} with {text!r}",
-        )
-
-    async def wait_for_modal(self, text: str = "") -> View:
-        return await self._slack.wait_for(lambda: _showing(self.modal, text), f"a modal with {text!r}")
-
-    async def wait_for_home(self, text: str = "") -> View:
-        return await self._slack.wait_for(lambda: _showing(self.home, text), f"a Home tab with {text!r}")
-
     def _open_modal(self) -> View:
         if not self.modal:
             raise NotPossible(f"{self._user.name} has no modal open.")
@@ -227,7 +214,3 @@ class Person:
 
 def _in_order(messages: list[Message]) -> list[Message]:
     return sorted(messages, key=lambda message: message.ts)
-
-
-def _showing(view: View | None, text: str) -> View | None:
-    return view if view and text in view.text else None

@@ -10,7 +10,6 @@ from aiohttp.typedefs import Handler
 from okayed.playground.backend import Backend
 from okayed.playground.journal import Journal
 from okayed.playground.page import Page
-from okayed.playground.person import Person
 from shared.serving import serving
 
 MOST_REQUEST_BYTES = 64 * 2**20
@@ -44,9 +43,6 @@ class Playground(Backend):
         await self.delivery.close()
         if self._journal:
             self._journal.close()
-
-    def person(self, user: str) -> Person:
-        return Person(self, user)
 
     def _app(self) -> web.Application:
         @web.middleware

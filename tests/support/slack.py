@@ -21,6 +21,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from okayed.playground import Playground
 from okayed.playground.errors import NotAcknowledged, NotPossible
+from okayed.playground.person import Person
 from okayed.playground.sample import (  # noqa: F401 (tests import the ids from here)
     ALERTS,
     BOT,
@@ -64,8 +65,29 @@ def newest(messages, text, button):
     return None
 
 
+def _showing(view, text):
+    return view if view and text in view.text else None
+
+
+class WaitingPerson(Person):
+    async def wait_for_ephemeral(self, text="", *, after=0):
+        """The newest ephemeral message that holds `text`, not counting the first `after`."""
+        return await self._slack.wait_for(
+            lambda: next((each for each in reversed(self.ephemerals[after:]) if text in each.text), None),
+            f"an ephemeral message for {self._user.name} with {text!r}",
+        )
+
+    async def wait_for_modal(self, text=""):
+        return await self._slack.wait_for(lambda: _showing(self.modal, text), f"a modal with {text!r}")
+
+    async def wait_for_home(self, text=""):
+        return await self._slack.wait_for(lambda: _showing(self.home, text), f"a Home tab with {text!r}")
+
+
 class Slack(Playground):
     """No rate limits and quick redelivery, unless asked for."""
+
+    patience = 30.0  # Seconds that a wait lasts by default.
 
     def __init__(self, port=0, **options):
         super().__init__(port, **{"rate_limits": False, "redelivery": (0, 1, 5)} | options)
@@ -73,6 +95,9 @@ class Slack(Playground):
         self.sre_one, self.sre_two = self.person(SRE_ONE), self.person(SRE_TWO)
         self.sre_lead, self.bystander = self.person(SRE_LEAD), self.person(BYSTANDER)
         self.guest, self.outsider = self.person(GUEST), self.person(OUTSIDER)
+
+    def person(self, user):
+        return WaitingPerson(self, user)
 
     @property
     def env(self):
@@ -123,6 +148,26 @@ class Slack(Playground):
 
     def file_content(self, message):
         return self.workspace.files[message.raw["files"][0]["id"]]["content"]
+
+    async def wait_for(self, condition, what="the condition", timeout=None):
+        """Test `condition` after every change and call, and return its first true value."""
+        try:
+            async with asyncio.timeout(timeout or self.patience):
+                while not (found := condition()):
+                    await self.workspace.changed.wait()
+                return found
+        except TimeoutError:
+            raise TimeoutError(f"Waited in vain for {what}.\n{self.transcript()}") from None
+
+    def transcript(self, last=25):
+        """What has been happening, for a failed test to show."""
+        stores = (*self.workspace.messages.values(), *self.workspace.ephemerals.values())
+        messages = sorted((each for store in stores for each in store.values()), key=lambda each: each.ts)
+        lines = [f"{each.channel}{' ↳' if each.is_reply else ''} {each}"[:2000] for each in messages[-last:]]
+        lines += [f"Modal of {user}: {view}" for user, view in self.workspace.modals.items()]
+        lines += [f"Home of {user}: {view}"[:2000] for user, view in self.workspace.homes.items()]
+        lines += [f"Failed: {call.method} {call.reply}" for call in self.calls if call.error][-5:]
+        return "\n".join(lines)
 
     async def wait_for_bot(self, sockets=1, timeout=None):
         def ready():
@@ -192,8 +237,7 @@ class RemoteSlack:
 
     async def home(self, text="", *, user=REQUESTER):
         def showing(state):
-            view = state["home"] and View(state["home"], state["names"])
-            return view if view and text in view.text else None
+            return _showing(state["home"] and View(state["home"], state["names"]), text)
 
         await self.ask("home", user=user)
         return await self._wait_for(showing, f"a Home tab with {text!r}", user=user)
@@ -204,7 +248,7 @@ class RemoteSlack:
     async def wait_for_message(self, text="", *, button=None, under=None, channel=INCIDENTS, user=REQUESTER):
         seen, version = [], None
         try:
-            async with asyncio.timeout(Playground.patience):
+            async with asyncio.timeout(Slack.patience):
                 while not (found := newest(seen, text, button)):
                     version = (await self.ask("state", after=version))["version"]
                     seen = await self.messages(channel, user=user, under=under)
@@ -216,7 +260,7 @@ class RemoteSlack:
     async def _wait_for(self, condition, what, **fields):
         state = await self.ask("state", **fields)
         try:
-            async with asyncio.timeout(Playground.patience):
+            async with asyncio.timeout(Slack.patience):
                 while not (found := condition(state)):
                     state = await self.ask("state", after=state["version"], **fields)
                 return found
