@@ -21,6 +21,7 @@ from pydantic import (
     model_validator,
 )
 from pydantic_core import from_json
+from pydantic_settings import BaseSettings, EnvSettingsSource
 
 from shared.environment import load_environment
 from shared.errors import UserError
@@ -272,11 +273,18 @@ class Settings(BaseModel, hide_input_in_errors=True, extra="forbid"):
         return self
 
 
+class _Loaded(BaseSettings, Settings, enable_decoding=False):
+    @classmethod
+    def settings_customise_sources(cls, *_: object, **__: object) -> tuple[EnvSettingsSource]:
+        # The library's own reader of .env would expand `${...}` inside secrets and skip unreadable lines.
+        source, given = EnvSettingsSource(cls), load_environment(any_case=cls.model_fields)
+        source.env_vars = {name.lower(): text.strip() for name, text in given.items() if text.strip()}
+        return (source,)
+
+
 def load_settings() -> Settings:
-    given = load_environment(any_case=Settings.model_fields)
-    values = {name: text for name in Settings.model_fields if (text := given.get(name.upper(), "").strip())}
     try:
-        return Settings.model_validate(values)
+        return Settings.model_construct(**_Loaded().model_dump(exclude_unset=True))
     except ValidationError as error:
         lines = [f"{key.upper()}: {why}" if key else why for key, why in problems(error)]
         where = "Settings come from the environment, .env.local and .env."

@@ -1,13 +1,17 @@
 """An activity's line back to Temporal: its heartbeats, and its own run."""
 
 import asyncio
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from temporalio import activity
 from temporalio.client import Client, WorkflowHandle
+from temporalio.service import RPCError
 
+from shared.model.contract import SignalName
 from shared.tasks import alongside
+from shared.temporal.runs import CALL_TIMEOUT
+from worker.workflow.jobs import ProgressReport
 
 BEAT_SECONDS = 0.5
 
@@ -27,3 +31,9 @@ def own_run(client: Client) -> WorkflowHandle[Any, Any]:
     info = activity.info()
     assert info.workflow_id
     return client.get_workflow_handle(info.workflow_id, run_id=info.workflow_run_id)
+
+
+async def report_progress(client: Client, step_id: str | None, text: str) -> None:
+    with suppress(RPCError):  # The next report makes up for a lost one.
+        report = ProgressReport(step_id=step_id, text=text)
+        await own_run(client).signal(SignalName.REPORT_PROGRESS, report, rpc_timeout=CALL_TIMEOUT)

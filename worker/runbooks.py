@@ -8,12 +8,13 @@ from pydantic import JsonValue
 from shared import limits
 from shared.errors import UserError
 from shared.model.contract import RunbookCall
-from shared.model.plan import MODEL_TOOLS, Reference, UnboundStep
+from shared.model.plan import MODEL_TOOLS, Effect, Reference, UnboundStep
 from worker.config import Config
 from worker.config.fields import suggest
 from worker.config.placeholders import fill, fill_text, text_of
-from worker.config.schemas import Schema, argument_problems, defaults, object_schema
+from worker.config.schemas import argument_problems, defaults, object_schema
 from worker.config.tools import ITEM, Runbook, RunbookStep
+from worker.tools.binding import usual_after
 from worker.tools.tool import parsed
 from worker.tools.toolbox import Toolbox
 
@@ -35,13 +36,13 @@ def expand(config: Config, call: RunbookCall, toolbox: Toolbox) -> list[UnboundS
     runbook = toolbox.runbooks[name]
     values = _values(name, runbook, call.arguments)
     steps: list[UnboundStep] = []
-    writing: set[str] = set()
+    effects: dict[str, Effect] = {}
     stands_for: dict[str, list[str]] = {}
     for step_id, template in zip(runbook.ids, runbook.steps, strict=True):
         tool = None if template.tool in MODEL_TOOLS else toolbox.find(template.tool)
-        writes = bool(tool and tool.writes)
+        effect = tool.effect if tool else Effect.MODEL
         if template.after is None:
-            after = [step.id for step in steps if not tool or (step.id in writing) != writes]
+            after = usual_after(effect, effects)
         else:
             after = [one for other in template.after for one in stands_for[other]]
         copies = _copies(step_id, template, values)
@@ -63,7 +64,7 @@ def expand(config: Config, call: RunbookCall, toolbox: Toolbox) -> list[UnboundS
             )
             for copy_id, known in copies.items()
         ]
-        writing.update(copies if writes else ())
+        effects |= dict.fromkeys(copies, effect)
         # What comes after a step that ran for no items still comes after what that step waited for.
         stands_for[step_id] = list(copies) or after
     if not steps:
@@ -85,7 +86,7 @@ def _values(name: str, runbook: Runbook, given: Mapping[str, JsonValue]) -> dict
         key = typed if typed in runbook.arguments else declared.get(typed.casefold(), typed)
         if key in values:
             raise UserError(f"{key!r} is given twice. Give each argument once.")
-        values[key] = _converted(value, runbook.arguments.get(key, {}))
+        values[key] = converted(value, runbook.arguments.get(key, {}))
     optional = defaults(runbook.arguments)
     values = optional | values
     if problems := argument_problems(object_schema(runbook.arguments), values):
@@ -94,9 +95,9 @@ def _values(name: str, runbook: Runbook, given: Mapping[str, JsonValue]) -> dict
     return values
 
 
-def _converted(value: JsonValue, schema: Schema) -> JsonValue:
+def converted(value: JsonValue, schema: object) -> JsonValue:
     """Typed text as the declared type. What does not convert is left for the schema to refuse."""
-    if not isinstance(value, str):
+    if not (isinstance(value, str) and isinstance(schema, dict)):
         return value
     text = value.strip()
     if options := schema.get("enum"):
@@ -114,6 +115,7 @@ def _converted(value: JsonValue, schema: Schema) -> JsonValue:
     if text.startswith(("[", "{")):
         return value if (structure := parsed(text)) is None else structure
     if "array" in kinds:
-        items = schema["items"] if isinstance(schema.get("items"), dict) else {}
-        return [_converted(item.strip(), items) for item in re.split(r"[,\n]", text) if item.strip()]
+        return [
+            converted(item.strip(), schema.get("items")) for item in re.split(r"[,\n]", text) if item.strip()
+        ]
     return value

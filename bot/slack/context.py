@@ -1,48 +1,20 @@
 """What every listener works with. Nothing here outlives the process, and no decision rests on it."""
 
 import asyncio
-from collections.abc import Coroutine, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
 
-import structlog
 from slack_sdk.web.async_client import AsyncWebClient
 
 from shared.slack.directory import Directory, Workspace
+from shared.tasks import Tasks
 from shared.temporal.runs import Runs
 
 T = TypeVar("T")
 Payload = dict[str, Any]
 REMEMBERED = 5_000
-
-log = structlog.get_logger(__name__)
-
-
-class Tasks:
-    """Work that goes on after Slack has had its answer."""
-
-    def __init__(self) -> None:
-        self._running: set[asyncio.Task[Any]] = set()
-
-    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work)
-        self._running.add(task)
-        task.add_done_callback(self._finished)
-        return task
-
-    async def stop(self, grace: float = 0) -> None:
-        if self._running and grace:
-            await asyncio.wait(self._running, timeout=grace)
-        while self._running:
-            for task in self._running:
-                task.cancel()
-            await asyncio.wait(self._running)
-
-    def _finished(self, task: asyncio.Task[Any]) -> None:
-        self._running.discard(task)
-        if not task.cancelled() and (error := task.exception()):
-            log.warning("slack background work failed", exc_info=error)
 
 
 class Recent(Generic[T]):

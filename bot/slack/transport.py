@@ -11,9 +11,10 @@ from slack_bolt.async_app import AsyncApp, AsyncBoltRequest
 from slack_sdk.errors import SlackApiError
 from slack_sdk.socket_mode.request import SocketModeRequest
 
-from bot.slack.context import SlackContext, Tasks
+from bot.slack.context import SlackContext
 from shared.errors import UserError
 from shared.slack.client import SLACK_FAILURES, TIMEOUT_SECONDS, error_code, may_pass
+from shared.tasks import Tasks
 
 HEARTBEAT_SECONDS = 4  # A ping goes after this much silence, and the pong has half as long again.
 HANDOVER_SECONDS = 10  # How long a socket that Slack is replacing stays open for its last requests.

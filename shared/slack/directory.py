@@ -1,7 +1,7 @@
 """Who and what is in the workspace. Answers are cached briefly, except membership read for a vote."""
 
 import asyncio
-import time
+import math
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -11,7 +11,6 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 T = TypeVar("T")
 CACHE_SECONDS = 60
-CACHE_ENTRIES = 5_000
 
 
 @dataclass(frozen=True)
@@ -35,13 +34,13 @@ class Directory:
         self._cache: dict[str, tuple[float, asyncio.Task[Any]]] = {}
 
     async def workspace(self) -> Workspace:
-        auth = await self._cached("auth", self.client.auth_test, float("inf"))
+        auth = await self.cached("auth", self.client.auth_test, math.inf)
         return Workspace(
             auth["team_id"], auth.get("enterprise_id"), auth["user_id"], auth["bot_id"], auth["url"]
         )
 
     async def user(self, user_id: str) -> dict[str, Any]:
-        answer = await self._cached(f"user {user_id}", lambda: self.client.users_info(user=user_id))
+        answer = await self.cached(f"user {user_id}", lambda: self.client.users_info(user=user_id))
         return dict(answer["user"])
 
     def forget_user(self, user_id: str) -> None:
@@ -52,38 +51,35 @@ class Directory:
 
     def fetch_channel(self, channel_id: str, max_age: float = CACHE_SECONDS) -> Awaitable[AsyncSlackResponse]:
         """Starts at once, so a caller that will need it later need not wait now."""
-        return self._cached(
+        return self.cached(
             f"channel {channel_id}", lambda: self.client.conversations_info(channel=channel_id), max_age
         )
 
     async def channel_members(self, channel_id: str) -> list[str]:
-        return await self._cached(
+        return await self.cached(
             f"members {channel_id}",
             lambda: _every("members", self.client.conversations_members(channel=channel_id, limit=1000)),
         )
 
     async def groups(self, max_age: float = CACHE_SECONDS) -> dict[str, dict[str, Any]]:
         """Each user group, with its `id` and `users`, by `@handle` in lower case."""
-        answer = await self._cached(
-            "groups", lambda: self.client.usergroups_list(include_users=True), max_age
-        )
+        answer = await self.cached("groups", lambda: self.client.usergroups_list(include_users=True), max_age)
         return {f"@{group['handle'].lower()}": group for group in answer["usergroups"]}
 
     async def groups_of(self, user_id: str, max_age: float = CACHE_SECONDS) -> list[str]:
         groups = await self.groups(max_age)
         return [name for name, group in groups.items() if user_id in group.get("users", ())]
 
-    def _cached(
+    def cached(
         self, key: str, fetch: Callable[[], Coroutine[Any, Any, T]], max_age: float = CACHE_SECONDS
     ) -> Awaitable[T]:
         """Callers that arrive together share one request."""
-        now = time.monotonic()
+        loop = asyncio.get_running_loop()
         fetched_at, task = self._cache.get(key, (0.0, None))
-        if not task or now - fetched_at >= max_age or (task.done() and _has_failed(task)):
-            if len(self._cache) >= CACHE_ENTRIES:
-                del self._cache[next(iter(self._cache))]
-            task = asyncio.create_task(fetch())
-            self._cache[key] = (now, task)
+        if not task or loop.time() - fetched_at >= max_age or (task.done() and _has_failed(task)):
+            self._cache[key] = (loop.time(), task := loop.create_task(fetch()))
+            if max_age < math.inf:
+                loop.call_later(CACHE_SECONDS, self._cache.pop, key, None)
         answer = asyncio.shield(task)
         for future in (task, answer):
             future.add_done_callback(_has_failed)  # Nobody may be left to hear of a failure.

@@ -92,7 +92,7 @@ def step(id, tool, /, arguments=None, *, after=(), description=None, retry_for=N
         "description": description or f"Run {tool} ({id})",
         "tool": tool,
         "after": [after] if isinstance(after, str) else list(after),
-        "arguments": json.dumps({k: v for k, v in given.items() if not isinstance(v, _Reference | _Open)}),
+        "arguments": {k: v for k, v in given.items() if not isinstance(v, _Reference | _Open)},
         "references": [{"argument": k, **vars(v)} for k, v in given.items() if isinstance(v, _Reference)],
         "open": [{"argument": k, "what": v.what} for k, v in given.items() if isinstance(v, _Open)],
         "retry_for": retry_for,
@@ -115,7 +115,7 @@ def reads(*calls, conversation=(), describe=()):
     """Each call is (tool, arguments)."""
     return {
         "action": "read",
-        "calls": [{"tool": tool, "arguments": json.dumps(arguments)} for tool, arguments in calls],
+        "calls": [{"tool": tool, "arguments": arguments} for tool, arguments in calls],
         "search_conversation": [conversation] if isinstance(conversation, str) else list(conversation),
         "describe_tools": list(describe),
     }

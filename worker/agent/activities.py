@@ -1,25 +1,24 @@
 """The activities that think: recall, plan and think."""
 
-import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
 
 from temporalio import activity
-from temporalio.client import WorkflowHandle
-from temporalio.service import RPCError
 
-from shared.model.contract import Query, RunRequest, SignalName
+from shared.model.contract import Query, RunRequest
 from shared.model.record import Usage
 from shared.settings import Settings
 from shared.slack.directory import Directory
-from shared.temporal.runs import CALL_TIMEOUT, Runs
+from shared.tasks import Tasks
+from shared.temporal.runs import Runs
 from shared.text.redact import Redactor
-from worker.activity import heartbeating, own_run
+from worker.activity import heartbeating, own_run, report_progress
 from worker.agent import filler, planner
 from worker.agent.assignment import Assignment
-from worker.agent.conversation import Conversation, Fetches
+from worker.agent.conversation import Conversation
 from worker.agent.llm.model import Model, Spending, open_endpoint
 from worker.agent.model_batch import ModelBatch
 from worker.agent.recall import recall
@@ -32,38 +31,26 @@ from worker.workflow.jobs import (
     Brief,
     Job,
     PlanJob,
-    ProgressReport,
     Proposal,
 )
 
 
+@dataclass
 class AgentActivities:
-    def __init__(
-        self,
-        settings: Settings,
-        config: Config,
-        registry: Registry,
-        directory: Directory | None,
-        runs: Runs,
-        redactor: Redactor,
-    ) -> None:
-        self._settings = settings
-        self._config = config
-        self._registry = registry
-        self._directory = directory
-        self._runs = runs
-        self._redact = redactor
-        self._fetches = Fetches()
-        self._reports: set[asyncio.Task[None]] = set()
+    _settings: Settings
+    _config: Config
+    _registry: Registry
+    _directory: Directory | None
+    _runs: Runs
+    _redact: Redactor
+    _reports: Tasks = field(default_factory=Tasks)
 
     async def __aenter__(self) -> Self:
         self._endpoint = open_endpoint(self._settings, self._redact) if self._settings.model_is_set else None
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._fetches.cancel()
-        for report in self._reports:
-            report.cancel()
+        await self._reports.stop()
         if self._endpoint:
             await self._endpoint.aclose()
 
@@ -112,7 +99,7 @@ class AgentActivities:
                 model=Model(self._endpoint, budget, chars, self._redact) if self._endpoint else None,
                 conversation=self._conversation(request, run.id),
                 toolbox=partial(self._registry.toolbox, request),
-                tell=partial(self._tell, run),
+                tell=self._tell,
             )
             try:
                 yield work, spent
@@ -123,15 +110,8 @@ class AgentActivities:
     def _conversation(self, request: RunRequest, run_id: str) -> Conversation | None:
         """Only Slack itself vouches that the requester can read the channel; other doors could name any."""
         if self._directory and request.slack and request.by.door == "slack":
-            return Conversation(self._directory, request.slack, run_id, self._fetches, self._redact)
+            return Conversation(self._directory, request.slack, run_id, self._redact)
         return None
 
-    def _tell(self, run: WorkflowHandle[object, object], step_id: str | None, text: str) -> None:
-        async def send() -> None:
-            with suppress(RPCError):  # Progress may be lost; the work does not wait for it.
-                report = ProgressReport(step_id=step_id, text=text)
-                await run.signal(SignalName.REPORT_PROGRESS, report, rpc_timeout=CALL_TIMEOUT)
-
-        task = asyncio.create_task(send())
-        self._reports.add(task)
-        task.add_done_callback(self._reports.discard)
+    def _tell(self, step_id: str | None, text: str) -> None:
+        self._reports.spawn(report_progress(self._runs.client, step_id, text))

@@ -1,11 +1,11 @@
 """Reading the conversation that a run started in, and no other: its requester can already see that one."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from slack_sdk.errors import SlackApiError
 
@@ -108,33 +108,11 @@ async def _within(seconds: float, call: Awaitable[T]) -> T | None:
         return None
 
 
-class Fetches:
-    """Slack calls in flight or just made, so that steps which run side by side make each one once."""
-
-    def __init__(self) -> None:
-        self._calls: dict[tuple[str, str], asyncio.Future[Any]] = {}
-
-    async def messages(self, key: tuple[str, str], call: Callable[[], Awaitable[Any]]) -> list[Message]:
-        if key not in self._calls:
-            self._calls[key] = asyncio.ensure_future(call())
-            self._calls[key].add_done_callback(lambda done: self._forget(key, done))
-        return list(await asyncio.shield(self._calls[key]))
-
-    def _forget(self, key: tuple[str, str], done: asyncio.Future[Any]) -> None:
-        failed = done.cancelled() or done.exception()
-        done.get_loop().call_later(0 if failed else SHARED_SECONDS, self._calls.pop, key)
-
-    def cancel(self) -> None:
-        for call in self._calls.values():
-            call.cancel()
-
-
 @dataclass
 class Conversation:
     directory: Directory
     origin: SlackOrigin
     run_id: str
-    fetches: Fetches
     redact: Redactor
 
     async def read(self, query: set[str]) -> Reading:
@@ -190,4 +168,4 @@ class Conversation:
 
     async def _fetch(self, thread_ts: str | None, most: int) -> list[Message]:
         call = partial(read_messages, self.directory.client, self.origin.channel, thread_ts, most=most)
-        return await self.fetches.messages((self.run_id, thread_ts or "history"), call)
+        return await self.directory.cached(f"{self.run_id} {thread_ts}", call, SHARED_SECONDS)

@@ -1,10 +1,8 @@
 """Writing open arguments. The model gives only the values, and code puts them in."""
 
-from contextlib import suppress
 from typing import Any
 
 from pydantic import JsonValue
-from pydantic_core import from_json
 
 from shared.errors import UserError
 from shared.model.plan import Step
@@ -13,12 +11,13 @@ from worker.agent.assignment import Assignment
 from worker.agent.llm import replies
 from worker.agent.llm.prompt import listed
 from worker.agent.llm.replies import Reply
+from worker.runbooks import converted
 from worker.workflow.jobs import Proposal
 
 RULES = """\
 Some arguments in an approved plan were left open until earlier steps had run. Write them now with the \
-"fill" action: one entry for each, and no others. "value" is the text itself for a string, and JSON for \
-anything else. It is used exactly as written, so leave no placeholder. If the results do not hold what you \
+"fill" action: one entry for each, and no others. "value" has the argument's own type. It \
+is used exactly as written, so leave no placeholder. If the results do not hold what you \
 need, use the "ask" action rather than guess."""
 
 
@@ -50,20 +49,5 @@ async def fill(work: Assignment, ids: list[str]) -> Proposal:
 
 
 def _filled(step: Step, values: dict[tuple[str, str], JsonValue], properties: dict[str, Any]) -> Step:
-    written = {name: _typed(values[step.id, name], properties.get(name)) for name in step.open}
+    written = {name: converted(values[step.id, name], properties.get(name)) for name in step.open}
     return step.model_copy(update={"arguments": step.arguments | written, "open": {}})
-
-
-def _typed(value: JsonValue, schema: object) -> JsonValue:
-    if isinstance(value, str) and not _takes_text(schema):
-        with suppress(ValueError):
-            value = from_json(value, allow_inf_nan=False)
-    return value
-
-
-def _takes_text(schema: object) -> bool:
-    if not isinstance(schema, dict):
-        return False
-    options = [*schema.get("anyOf", ()), *schema.get("oneOf", ())]
-    listed_text = any(isinstance(option, str) for option in schema.get("enum", ()))
-    return "string" in schema.get("type", ()) or listed_text or any(map(_takes_text, options))

@@ -2,19 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 
 from shared import limits
 from shared.errors import UserError
-from shared.model.plan import Step, UnboundStep, with_dependents
+from shared.model.plan import Effect, Step, UnboundStep, with_dependents
 from shared.model.record import Progress
 from worker import runbooks
 from worker.agent import offline
 from worker.agent.assignment import Assignment
 from worker.agent.llm import replies
 from worker.agent.llm.model import Model
-from worker.agent.llm.replies import Reply
+from worker.agent.llm.replies import Action, ProposedStep, Reply
 from worker.agent.sources import without_invented_links
 from worker.config import Config
+from worker.tools.binding import usual_after
+from worker.tools.toolbox import Toolbox
 from worker.workflow.jobs import Proposal, StepReport
 
 QUESTIONS = 3
@@ -22,47 +25,34 @@ NOTES_BYTES = 25_000
 
 RULES = f"""\
 Plan the task. People read the plan and approve it once, and then exactly that is done.
-
-The "plan" action gives the fewest steps that do the job: usually under eight, at most {limits.STEPS}. \
-Each has a short unique "id" (letters, digits and _), a one-line "description" in plain words, a "tool", \
-and "after": the ids of earlier steps that it needs. A step sees only the results of those, and does not \
-run if one of them fails. These tools always exist, and take no arguments:
+The "plan" action gives the fewest steps that do the job, in order: at most {limits.STEPS}. Each names a \
+"tool" and has a one-line "description". These tools always exist, and take no arguments:
 - search: look something up, in the Slack conversation and with the read tools
 - summarize: condense the results of earlier steps
 - draft: write a text from the results of earlier steps
-A final answer is written afterwards, so it needs no step. "note" is for what the approver should know, \
-such as a part of the task that no tool can do; it is usually empty.
-
+A final answer is written afterwards, so it needs no step. Add a "note" only to tell the approver \
+something, such as a part of the task that no tool can do.
 If the task is too vague to plan, use the "ask" action for one short question. Never ask what you can \
 look up."""
 
 TOOL_RULES = """\
-A step with any other tool is one call, made exactly as you write it. So read first, and write any text \
-yourself now, so that writes have real values and no placeholders. Give each argument in one of three \
-ways:
-- In "arguments", a JSON object in a string: literal values. Always prefer this.
-- In "references": one value that only an earlier write will produce, such as a new issue's number. \
-"step" is that write, "path" is the dotted path in its JSON result (empty for its whole output), and \
-"prefix" and "suffix" are any text to put around it.
-- In "open": a value that cannot be written until earlier steps have run; "what" says what belongs \
-there. People must then approve again, so this is a last resort.
-Writes run one at a time, in the order given. To wait for something, such as a health check, use a read \
-with "retry_for": the seconds for which it is tried again until it succeeds. Otherwise that is null. A \
-step that must not happen unless another succeeded has it in "after". "findings" is what later steps \
-should know of what you read."""
-
-# Small models ramble without an example, and copy the subject of one that has any.
-EXAMPLE = """\
-A typical reply, though yours should describe the task at hand:
-{"next": {"action": "plan", "steps": [{"id": "s1", "description": "Look up the facts", "tool": "search", \
-"after": []}, {"id": "s2", "description": "Sum up what was found", "tool": "summarize", \
-"after": ["s1"]}], "note": ""}}"""
+A step with any other tool is one call, made exactly as you write it. A write can only be done as a step of \
+a plan. Read first if you lack a name or a value, and plan as soon as you have them. Add \
+"findings" to tell later steps what you read.
+Writes run one at a time, each after the reads listed before it have succeeded. Only a step that needs \
+more than that starts with an "id" (letters, digits and _), and may then have:
+- "after": the ids of the steps that must succeed first, and whose results it sees.
+- "references": arguments that only an earlier write will produce, such as a new issue's number, as \
+{"argument", "step", "path"}. "path" is dotted, in that write's JSON result. "prefix" and "suffix" put \
+text around the value.
+- "open": arguments that cannot be written until earlier steps have run, as {"argument", "what"}. People \
+must then approve again, so this is a last resort.
+- "retry_for": for a read such as a health check, the seconds for which it is tried until it succeeds."""
 
 REPLAN = """\
-The steps above are the current plan. Give every step that is still to do, and keep the ids of those \
-that do not change. Never repeat a step that is done, nor reuse its id; new steps may come after it and \
-refer to it. Leave out what was skipped. A write whose status is unknown may have happened: check before \
-you plan it again."""
+The steps above are the current plan. Give every step that is still to do. Never repeat a step that is \
+done, nor reuse its id; new steps may come after it and refer to it. Leave out what was skipped. A write \
+whose status is unknown may have happened: check before you plan it again."""
 
 REVIEW = """\
 New guidance has arrived. If the steps that remain already agree with all of it, use the "keep" action. \
@@ -120,15 +110,16 @@ async def _ask_model(work: Assignment, model: Model, purpose: str) -> Proposal:
     brief, finished = work.brief, work.steps("done")
     research = await work.research(model, brief.context[:2_000], writes=True)
     research.index.show(report.step.tool for report in brief.steps)
-    prompt = work.prompt(f"{RULES}\n\n{TOOL_RULES if research.index.tools else EXAMPLE}")
-    actions = [replies.PLAN if research.index.tools else replies.PLAN_WITHOUT_TOOLS]
-    if len(brief.questions) < QUESTIONS:
-        actions.append(replies.ASK)
+    prompt = work.prompt(f"{RULES}\n\n{TOOL_RULES}" if research.index.tools else RULES)
+    others = [replies.ASK] if len(brief.questions) < QUESTIONS else []
     if brief.steps:
         prompt.orders.append(REPLAN)
     if purpose == "review":
         prompt.orders.append(REVIEW)
-        actions.append(replies.KEEP)
+        others.append(replies.KEEP)
+
+    def actions() -> list[Action]:
+        return [replies.plan(research.index.schemas(Effect.READ, Effect.WRITE)), *others]
 
     def accept(reply: Reply) -> Proposal:
         findings = without_invented_links(reply.findings or "", prompt)
@@ -140,9 +131,26 @@ async def _ask_model(work: Assignment, model: Model, purpose: str) -> Proposal:
         elif reply.action == "plan":
             if not (reply.steps or finished or purpose == "review"):
                 raise UserError("A plan needs at least one step.")
-            steps = [step.unbound() for step in reply.steps]
+            steps = _unbound(reply.steps, work, research.toolbox)
             proposal.steps = research.toolbox.bind(steps, finished) if steps else []
             proposal.kind, proposal.text = "plan", reply.note or None
         return proposal
 
     return await research.until_decided(purpose, prompt, actions, accept)
+
+
+def _unbound(proposed: list[ProposedStep], work: Assignment, toolbox: Toolbox) -> list[UnboundStep]:
+    """With an id and an order for each step that gave none. An unchanged step keeps the id that it had."""
+    taken = {step.id for step in proposed} | {step.id for step in work.steps("done")}
+    had = {report.step.call: report.step.id for report in work.brief.steps}
+    fresh = (id for number in count(1) if (id := f"s{number}") not in taken and id not in had.values())
+    steps, effects = [], dict[str, Effect]()
+    for step in proposed:
+        effect = tool.effect if (tool := toolbox.tools.get(step.tool)) else Effect.MODEL
+        made = step.unbound(usual_after(effect, effects))
+        if not made.id:
+            made.id = old if (old := had.get(made.call)) and old not in taken else next(fresh)
+        taken.add(made.id)
+        effects[made.id] = effect
+        steps.append(made)
+    return steps

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import TypeVar
 
 from shared import limits
@@ -13,8 +14,8 @@ from worker.agent import keywords
 from worker.agent.conversation import Conversation
 from worker.agent.llm import replies
 from worker.agent.llm.model import Model
-from worker.agent.llm.prompt import Prompt
-from worker.agent.llm.replies import ReadCall, Reply, Schema
+from worker.agent.llm.prompt import Prompt, Turn
+from worker.agent.llm.replies import Action, ProposedStep, ReadCall, Reply, Schema
 from worker.tools.toolbox import Toolbox
 
 T = TypeVar("T")
@@ -29,8 +30,10 @@ RULES = """\
 The "read" action looks things up now, and you are asked again with the results. Ask for all that you need \
 at once. "search_conversation" takes keywords to look for in the Slack conversation."""
 TOOL_RULES = """\
-"calls" runs read tools, with "arguments" as a JSON object in a string. A write can never be called. \
-"describe_tools" takes names of tools whose definitions you have not been shown."""
+"calls" runs read tools. A write can never be called. "describe_tools" takes \
+names of tools whose definitions you have not been shown."""
+GO_ON = "Those reads are done. Now do the rest of the task, with the real values."
+DECIDE = "No more reading is possible. Decide with what you have."
 
 
 class ToolIndex:
@@ -58,6 +61,9 @@ class ToolIndex:
                 definition = {"name": name, "effect": tool.effect, "description": tool.description}
                 self._shown[name] = encode({**definition, "arguments": tool.schema}).decode()
 
+    def schemas(self, *effects: Effect) -> dict[str, Schema]:
+        return {name: self.tools[name].schema for name in self._shown if self.tools[name].effect in effects}
+
     def data(self) -> dict[str, str]:
         return {
             "Tools": "\n".join(self._shown.values()),
@@ -82,12 +88,17 @@ class Research:
 
     def __post_init__(self) -> None:
         self.results: list[str] = []
+        self._made: list[ReadCall] = []
         self.consulted: list[str] = []  # The read tools that answered.
 
     async def until_decided(
-        self, kind: str, prompt: Prompt, actions: list[Schema], accept: Callable[[Reply], T]
+        self, kind: str, prompt: Prompt, actions: Callable[[], list[Action]], accept: Callable[[Reply], T]
     ) -> T:
+        """`actions` gives those besides reading. They change as more tools are shown."""
+
         def accept_or_read(reply: Reply) -> T | Reply:
+            if untried := self._untried(reply.steps):
+                return reply.model_copy(update={"calls": untried})
             if reply.action != "read":
                 # If a plan has to be repaired, the model should see the tools that it guessed at.
                 self.index.show(step.tool for step in reply.steps)
@@ -100,37 +111,45 @@ class Research:
             return reply
 
         # With no tools one look is enough, and a small model that is offered more takes them all.
-        rounds, read = 0, replies.READ_WITHOUT_TOOLS
+        rounds = 0
         if self.index.tools:
-            rounds, read = ROUNDS, replies.READ
+            rounds = ROUNDS
             prompt.rules.append(f"{RULES} {TOOL_RULES}")
         elif self.conversation:
             rounds = 1
             prompt.rules.append(RULES)
         prompt.data = self.index.data() | prompt.data
-        for _ in range(rounds):
-            outcome = await self.model.choose(kind, prompt, [*actions, read], accept_or_read)
+        for left in reversed(range(rounds)):
+            read = replies.read(self.index.schemas(Effect.READ))
+            outcome = await self.model.choose(kind, prompt, [*actions(), read], accept_or_read)
             if not isinstance(outcome, Reply):
                 return outcome
-            await self._read(outcome)
+            self.results += (results := await self._read(outcome))
             prompt.data |= self.index.data()
-            prompt.data |= {f"Your read {number}": text for number, text in enumerate(self.results, 1)}
-        if rounds:
-            prompt.orders.append("No more reading is possible. Decide with what you have.")
-        return await self.model.choose(kind, prompt, actions, accept)
+            prompt.turns.append(Turn(outcome.said, "\n\n".join(results), GO_ON if left else DECIDE))
+        return await self.model.choose(kind, prompt, actions(), accept)
 
-    async def _read(self, reply: Reply) -> None:
+    async def _read(self, reply: Reply) -> list[str]:
         self.index.show(reply.describe_tools)
-        if unknown := [name for name in reply.describe_tools if name not in self.index.tools]:
-            self.results.append(f"There is no tool for you to use named: {', '.join(unknown)}")
+        described = [
+            f"{name}: {'now among the tools above' if name in self.index.tools else 'there is no such tool'}"
+            for name in reply.describe_tools
+        ]
+        self._made += reply.calls
         reads = [call.tool for call in reply.calls if self._is_read(call.tool)]
         self.model.budget.spend_tool_calls(len(reads))
         conversation = ["this conversation"] if reply.search_conversation and self.conversation else []
         if looking_at := ", ".join(dict.fromkeys([*conversation, *reads])):
             self.tell(limits.clip(looking_at, 500))
-        self.results += await asyncio.gather(
+        return described + await asyncio.gather(
             *map(self._call, reply.calls), *map(self._search, reply.search_conversation)
         )
+
+    def _untried(self, steps: list[ProposedStep]) -> list[ReadCall]:
+        """A model that opens its plan with reads that it has not made is guessing at what follows."""
+        opening = takewhile(lambda step: not step.id and self._is_read(step.tool), steps[:READS_PER_ROUND])
+        calls = [ReadCall(tool=step.tool, arguments=step.arguments) for step in opening]
+        return [call for call in calls if call not in self._made]
 
     def _is_read(self, name: str) -> bool:
         return name in self.toolbox.tools and self.toolbox.tools[name].effect is Effect.READ

@@ -25,7 +25,9 @@ def cite(post: Post) -> str:
 
 def without_invented_links(text: str, prompt: Prompt) -> str:
     """Keep only the links that the model was given. Code is left as written."""
-    material = "\n".join([*prompt.rules, *prompt.orders, *prompt.data.values()])
+    material = "\n".join(
+        [*prompt.rules, *prompt.orders, *prompt.data.values(), *(t.result for t in prompt.turns)]
+    )
 
     def checked(match: re.Match[str]) -> str:
         found = match["target"] or match["bare"] or ""

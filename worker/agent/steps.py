@@ -65,7 +65,9 @@ async def _search(work: Assignment, model: Model, step: Step, prompt: Prompt) ->
     if down := ", ".join(research.toolbox.unavailable):
         notes.append(f"These servers were down, so their tools were not searched: {down}.")
     if research.index.tools:
-        text = await research.until_decided("search", prompt, [replies.REPORT], lambda reply: reply.text)
+        text = await research.until_decided(
+            "search", prompt, lambda: [replies.REPORT], lambda reply: reply.text
+        )
     else:
         if not work.conversation:
             prompt.orders.append("You have nothing to search with. Answer from memory, and cite nothing.")

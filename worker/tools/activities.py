@@ -1,24 +1,22 @@
 """The activities that call tools."""
 
 import asyncio
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
-from temporalio.service import RPCError
 
 from shared.errors import UserError
-from shared.model.contract import Catalog, CatalogRequest, RunbookInfo, RunRequest, SignalName, SlackOrigin
-from worker.activity import heartbeating, own_run
+from shared.model.contract import Catalog, CatalogRequest, RunbookInfo, RunRequest, SlackOrigin
+from worker.activity import heartbeating, own_run, report_progress
 from worker.config import Config
 from worker.runbooks import expand
 from worker.tools.registry import Registry
 from worker.tools.tool import CallRefused
-from worker.tools.writing import RPC_TIMEOUT, WriteAttempt
-from worker.workflow.jobs import Job, ProgressReport, StepResult, ToolCall, WriteOrder, WriteResult
+from worker.tools.writing import WriteAttempt
+from worker.workflow.jobs import Job, StepResult, ToolCall, WriteOrder, WriteResult
 
 NOT_YET = "NotYet"  # The type of the error with which a read asks to be tried again.
 
@@ -33,7 +31,11 @@ class ToolActivities:
     @activity.defn(name=Job.READ)
     async def read(self, call: ToolCall) -> StepResult:
         # A day of attempts that each reported from their start would fill the run's history.
-        report = None if call.retry_for and activity.info().attempt > 1 else partial(self._report, call)
+        report = (
+            None
+            if call.retry_for and activity.info().attempt > 1
+            else partial(report_progress, self._client, call.step_id)
+        )
         with heartbeating():
             try:
                 result = await self._registry.read(call.tool, call.arguments, call.fingerprint, report)
@@ -56,7 +58,12 @@ class ToolActivities:
 
     @activity.defn(name=Job.WRITE)
     async def write(self, order: WriteOrder) -> WriteResult:
-        write = WriteAttempt(order, self._registry, own_run(self._client), partial(self._report, order.call))
+        write = WriteAttempt(
+            order,
+            self._registry,
+            own_run(self._client),
+            partial(report_progress, self._client, order.call.step_id),
+        )
         task = asyncio.create_task(write.run())
         self._writes.add(followed := asyncio.create_task(write.follow_up(task)))
         followed.add_done_callback(self._writes.discard)
@@ -97,11 +104,3 @@ class ToolActivities:
         except UserError as error:
             return self._registry.redactor(str(error))
         return None
-
-    async def _report(self, call: ToolCall, lines: str) -> None:
-        with suppress(RPCError):  # The next report makes up for a lost one.
-            await own_run(self._client).signal(
-                SignalName.REPORT_PROGRESS,
-                ProgressReport(step_id=call.step_id, text=lines),
-                rpc_timeout=RPC_TIMEOUT,
-            )

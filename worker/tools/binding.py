@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
@@ -71,6 +71,15 @@ def bind(
         raise UserError(redactor("\n".join(problems[:PROBLEMS_LISTED] + more)))
     _check_size(steps)
     return steps
+
+
+def usual_after(effect: Effect, earlier: Mapping[str, Effect]) -> list[str]:
+    """For a step that does not say: a write waits for the checks before it, and a check for the writes."""
+    return [
+        id
+        for id, other in earlier.items()
+        if effect is Effect.MODEL or (other is Effect.WRITE) != (effect is Effect.WRITE)
+    ]
 
 
 def _check_size(steps: Sequence[UnboundStep]) -> None:

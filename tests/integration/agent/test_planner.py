@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from jsonschema import Draft202012Validator
 
 from shared.errors import UserError
 from shared.model.contract import RunbookCall, RunRequest
@@ -210,3 +211,37 @@ async def test_instructions_and_guidance_reach_every_call_however_much_data_ther
             told in request.text for told in ("TEAM RULE", "CHANNEL RULE", "BE BRIEF", "characters cut")
         )
         assert sum(len(message["content"]) for message in request.body["messages"]) <= 12_000
+
+
+def plain(tool, **arguments):
+    return {"tool": tool, "arguments": arguments, "description": f"Run {tool}"}
+
+
+async def test_each_tools_arguments_are_typed_fields_and_a_plain_step_needs_nothing_else(agent, model):
+    comment = plain("ops.comment", issue=7, text="Done")
+    model.queue(
+        "plan", plan(plain("ops.restart", service="api"), plain("ops.status", service="api"), comment)
+    )
+    steps = (await agent.plan()).steps
+    assert [(each.id, each.after) for each in steps] == [("s1", []), ("s2", ["s1"]), ("s3", ["s2"])]
+
+    schema = Draft202012Validator(model.requests[0].body["response_format"]["json_schema"]["schema"])
+    assert schema.is_valid({"thinking": "", "next": plan(comment)})
+    assert not schema.is_valid({"thinking": "", "next": plan(plain("ops.comment", issue="7", text="Done"))})
+    assert not schema.is_valid({"thinking": "", "next": reads(("ops.restart", {"service": "api"}))})
+
+
+async def test_a_plan_that_opens_with_reads_gets_their_results_before_it_names_values(agent, model, tools):
+    tools.answer("list_branches", "main, stale-1")
+    look = plain("ops.list_branches")
+    guess, real = (plan(look, plain("ops.delete_branch", name=name)) for name in ("<the old one>", "stale-1"))
+    model.queue("plan", guess, real)
+    assert (await agent.plan()).steps[1].arguments == {"name": "stale-1"}
+    first, second = (request.body["messages"] for request in model.requests)
+    assert (second[:2], "main, stale-1" in second[-1]["content"]) == (first, True)
+
+
+async def test_a_plain_step_that_is_planned_again_keeps_its_id(agent, model):
+    api, web, _ = (await agent.plan(BOUNCE)).steps
+    model.queue("plan", plan(plain("ops.post", text="Soon"), plain("ops.restart", service="web")))
+    assert ids(await agent.plan(steps=[report(api), report(web, "pending")])) == ["s1", "web"]

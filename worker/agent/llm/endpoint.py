@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
+from itertools import chain, cycle
 from typing import Any
 
 import httpx2
@@ -67,7 +68,7 @@ class Endpoint:
         await self._client.close()
 
     async def complete(
-        self, kind: str, system: str, user: str, schema: Mapping[str, Any] | None = None
+        self, kind: str, messages: list[str], schema: Mapping[str, Any] | None = None
     ) -> tuple[str, int]:
         """The reply's text and the tokens used. What is worth retrying is an ApplicationError."""
         try:
@@ -75,7 +76,7 @@ class Endpoint:
                 # `post`, because `chat.completions.create` transforms every field and trusts the reply.
                 raw = await self._client.post(
                     "/chat/completions",
-                    body=self._body(kind, system, user, schema),
+                    body=self._body(kind, messages, schema),
                     cast_to=bytes,
                     options={"headers": {KIND_HEADER: kind}},
                 )
@@ -96,17 +97,19 @@ class Endpoint:
         else:
             text = self._text_of(completion.choices[0])
             reported = completion.usage and completion.usage.total_tokens
-            return text, reported or len((system + user + text).encode()) // BYTES_PER_TOKEN
+            return text, reported or len("".join([*messages, text]).encode()) // BYTES_PER_TOKEN
         raise failure  # Out here, so that the original error, which may quote the key, is not chained to it.
 
-    def _body(self, kind: str, system: str, user: str, schema: Mapping[str, Any] | None) -> dict[str, Any]:
-        settings = self._settings
+    def _body(self, kind: str, messages: list[str], schema: Mapping[str, Any] | None) -> dict[str, Any]:
+        settings, roles = self._settings, chain(["system"], cycle(["user", "assistant"]))
         body: dict[str, Any] = {
             "model": settings.openai_model,
-            "messages": [{"role": "system", "content": system}, {"role": "user", "content": user}],
+            "messages": [
+                {"role": role, "content": text} for role, text in zip(roles, messages, strict=False)
+            ],
             "response_format": {
                 "type": "json_schema",
-                "json_schema": {"name": kind, "strict": True, "schema": schema},
+                "json_schema": {"name": kind, "schema": schema},
             },
             settings.openai_max_tokens_field: settings.openai_max_tokens,
             **settings.openai_extra_body,

@@ -13,10 +13,9 @@ from shared.errors import UserError
 from shared.model.record import Usage
 from shared.settings import Settings
 from shared.text.redact import Redactor
-from shared.wire import encode
 from worker.agent.llm import replies
-from worker.agent.llm.prompt import Prompt
-from worker.agent.llm.replies import Reply, Schema
+from worker.agent.llm.prompt import Prompt, Turn
+from worker.agent.llm.replies import Action, Reply, Schema
 from worker.workflow.jobs import Terms
 
 if TYPE_CHECKING:
@@ -61,30 +60,24 @@ class Model:
 
     async def write(self, kind: str, prompt: Prompt, schema: Schema | None = None) -> str:
         self.budget.check_tokens()
-        system, user = prompt.render(self.prompt_chars, self.redact)
-        text, tokens = await self.endpoint.complete(kind, system, user, schema)
+        text, tokens = await self.endpoint.complete(
+            kind, prompt.render(self.prompt_chars, self.redact), schema
+        )
         self.budget.spent.tokens += tokens
         return text
 
     async def choose(
-        self, kind: str, prompt: Prompt, actions: list[Schema], accept: Callable[[Reply], T]
+        self, kind: str, prompt: Prompt, actions: list[Action], accept: Callable[[Reply], T]
     ) -> T:
         """What `accept` makes of the reply. If it raises UserError, the model is told and has one more go."""
-        schema = replies.one_of(actions)
-        form = f"Reply with one JSON object and nothing else, in this schema:\n{encode(schema).decode()}"
+        form, schema = replies.offer(actions)
         prompt = replace(prompt, rules=[*prompt.rules, form])
         text = await self.write(kind, prompt, schema)
         try:
             return accept(replies.parse(text, actions))
         except UserError as problems:
-            repair = replace(
-                prompt,
-                data={**prompt.data, "Your last reply": text, "Its problems": str(problems)},
-                orders=[
-                    *prompt.orders,
-                    "Your last reply could not be used. Fix its problems; send it whole.",
-                ],
-            )
+            order = "Your last reply could not be used. Fix its problems; send it whole."
+            repair = replace(prompt, turns=[*prompt.turns, Turn(text, str(problems), order)])
         text = await self.write(kind, repair, schema)
         try:
             return accept(replies.parse(text, actions))

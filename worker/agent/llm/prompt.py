@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from hashlib import blake2s
+from typing import NamedTuple
 
 from shared import limits
 from shared.errors import UserError
@@ -18,18 +19,32 @@ CUT_NOTICE_CHARS = 50
 LEAST_DATA_CHARS = 50
 
 
+class Turn(NamedTuple):
+    """One of the model's replies, and our answer to it."""
+
+    reply: str
+    result: str  # Data.
+    order: str
+
+
 @dataclass
 class Prompt:
     rules: list[str]  # The system message.
     orders: list[str]  # Last, since some servers cut a long prompt from the front.
     data: dict[str, str] = field(default_factory=dict)  # By label. A label is ours, never anyone's text.
+    turns: list[Turn] = field(default_factory=list)
 
-    def render(self, limit: int, redact: Redactor) -> tuple[str, str]:
-        """The system and user messages, within `limit` characters together."""
+    def render(self, limit: int, redact: Redactor) -> list[str]:
+        """The system message, and then ours and the model's in turn, within `limit` characters together."""
         system, orders = redact("\n\n".join(self.rules)), redact("\n\n".join(self.orders))
+        texts = {label: text for label, text in self.data.items() if text}
+        labels = list(texts)
+        for number, (reply, result, _) in enumerate(self.turns, 1):
+            texts |= {f"Reply {number}": reply, f"Result {number}": result}
         # Redacted before it is cut, since half a secret would not be recognised.
-        data = {label: redact(text) for label, text in self.data.items() if text}
-        room = limit - len(system) - len(orders) - sum(len(_fence(label, "")) for label in data)
+        data = {label: redact(text) for label, text in texts.items()}
+        fixed = [system, orders, *(_fence(label, "") for label in data), *(turn.order for turn in self.turns)]
+        room = limit - sum(map(len, fixed))
         if sum(map(len, data.values())) > room:
             room -= CUT_NOTICE_CHARS * len(data)
             if room < LEAST_DATA_CHARS * len(data):
@@ -38,7 +53,10 @@ class Prompt:
                     "Shorten them, or raise OPENAI_PROMPT_CHARS."
                 )
             data = limits.share(data, room)
-        return system, "".join(_fence(label, text) for label, text in data.items()) + orders
+        messages = [system, "".join(_fence(label, data[label]) for label in labels) + orders]
+        for number, (_, _, order) in enumerate(self.turns, 1):
+            messages += [data[f"Reply {number}"], _fence("Result", data[f"Result {number}"]) + order]
+        return messages
 
 
 def _fence(label: str, text: str) -> str:

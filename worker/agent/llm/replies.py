@@ -1,9 +1,11 @@
-"""The JSON that a model may reply with: the schemas that it is given, and the types that read it.
+"""The JSON that a model may reply with: the actions that it is offered, and the types that read its choice.
 
-The schemas keep to what every endpoint's strict mode takes, which has no open objects: so arguments
-travel as JSON in a string. The types are more forgiving, for endpoints that ignore a schema.
+Each tool's arguments are typed fields. OpenAI's strict mode cannot express most tools' schemas, so it is
+not asked for. Local servers enforce a schema regardless, and every reply is checked here.
 """
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, JsonValue, ValidationError
@@ -15,55 +17,107 @@ from shared.wire import explain
 
 Schema = dict[str, Any]
 TEXT: Schema = {"type": "string"}
+_JSON_TYPES = ("string", "integer", "number", "boolean")
 
 
-def _object(**properties: Schema) -> Schema:
+def _object(required: Mapping[str, Schema], **optional: Schema) -> Schema:
+    properties = {**required, **optional}
     return {
         "type": "object",
         "properties": properties,
-        "required": list(properties),
+        "required": [*required],
         "additionalProperties": False,
     }
 
 
-def _list(item: Schema) -> Schema:
-    return {"type": "array", "items": item}
+def _list(*items: Schema) -> Schema:
+    return {"type": "array", "items": {"anyOf": list(items)} if len(items) > 1 else items[0]}
 
 
-def _action(name: str, **properties: Schema) -> Schema:
-    return _object(action={"type": "string", "enum": [name]}, **properties)
+def _one_of(*words: str) -> Schema:
+    return {"type": "string", "enum": list(words)}
 
 
-_MODEL_STEP = _object(
-    id=TEXT, description=TEXT, tool={"type": "string", "enum": list(MODEL_TOOLS)}, after=_list(TEXT)
+def _typed(schema: Any, depth: int = 4) -> Schema:
+    """The part of a tool's schema that every server can enforce. Binding checks the whole of it."""
+    match schema if depth else None:
+        case {"type": str(kind), "enum": [_, *_] as values} if kind in _JSON_TYPES:
+            return {"type": kind, "enum": values}
+        case {"type": str(kind)} if kind in _JSON_TYPES:
+            return {"type": kind}
+        case {"type": "array"}:
+            return _list(_typed(schema.get("items"), depth - 1))
+        case {"type": "object", "properties": dict(given)} if not schema.get("additionalProperties"):
+            fields = {name: _typed(each, depth - 1) for name, each in given.items()}
+            required = schema["required"] if isinstance(schema.get("required"), list) else ()
+            return _object(fields) | {"required": [name for name in fields if name in required]}
+    return {}
+
+
+def _calls(tools: Mapping[str, Schema], **more: Schema) -> list[Schema]:
+    return [
+        _object({"tool": _one_of(name), "arguments": _typed(tool), **more}) for name, tool in tools.items()
+    ]
+
+
+@dataclass(frozen=True)
+class Action:
+    name: str
+    usage: str  # When to choose it and what it looks like, for the prompt.
+    schema: Schema
+
+
+def _action(name: str, use: str, example: str, required: Mapping[str, Schema], **optional: Schema) -> Action:
+    schema = _object({"action": _one_of(name), **required}, **optional)
+    return Action(name, f'- To {use}: {{"action": "{name}"{example and ", "}{example}}}', schema)
+
+
+def plan(tools: Mapping[str, Schema]) -> Action:
+    """A plain step has only what it needs. One that starts with an id may use every other field."""
+    model_step = _object({"tool": _one_of(*MODEL_TOOLS), "description": TEXT})
+    linked_step = _object(
+        {"id": TEXT, "tool": TEXT, "description": TEXT},
+        arguments={"type": "object"},
+        after=_list(TEXT),
+        references=_list(_object({"argument": TEXT, "step": TEXT}, path=TEXT, prefix=TEXT, suffix=TEXT)),
+        open=_list(_object({"argument": TEXT, "what": TEXT})),
+        retry_for={"type": "number"},
+    )
+    steps = _list(*_calls(tools, description=TEXT), model_step, linked_step)
+    example = f'"steps": [{{"tool": "...", {bool(tools) * _ARGUMENTS}"description": "..."}}]'
+    return _action(
+        "plan", "do the task, or use any write tool", example, {"steps": steps}, note=TEXT, findings=TEXT
+    )
+
+
+def read(tools: Mapping[str, Schema]) -> Action:
+    lists = {"search_conversation": _list(TEXT), "describe_tools": _list(TEXT)}
+    if not tools:
+        return _action("read", "look something up first", '"search_conversation": ["..."]', {}, **lists)
+    example = '"calls": [{"tool": "...", "arguments": {...}}]'
+    return _action("read", "look up a fact that you lack", example, {"calls": _list(*_calls(tools))}, **lists)
+
+
+_ARGUMENTS = '"arguments": {...}, '
+_VALUE = _object({"step": TEXT, "argument": TEXT, "value": {}})
+ASK = _action("ask", "ask the requester", '"question": "..."', {"question": TEXT})
+KEEP = _action("keep", "keep the plan as it is", "", {})
+FILL = _action(
+    "fill",
+    "write the arguments",
+    '"values": [{"step": "...", "argument": "...", "value": ...}]',
+    {"values": _list(_VALUE)},
 )
-_ANY_STEP = _object(
-    id=TEXT,
-    description=TEXT,
-    tool=TEXT,
-    after=_list(TEXT),
-    arguments=TEXT,
-    references=_list(_object(argument=TEXT, step=TEXT, path=TEXT, prefix=TEXT, suffix=TEXT)),
-    open=_list(_object(argument=TEXT, what=TEXT)),
-    retry_for={"type": ["number", "null"]},
-)
-PLAN = _action("plan", steps=_list(_ANY_STEP), note=TEXT, findings=TEXT)
-PLAN_WITHOUT_TOOLS = _action("plan", steps=_list(_MODEL_STEP), note=TEXT)
-READ = _action(
-    "read",
-    calls=_list(_object(tool=TEXT, arguments=TEXT)),
-    search_conversation=_list(TEXT),
-    describe_tools=_list(TEXT),
-)
-READ_WITHOUT_TOOLS = _action("read", search_conversation=_list(TEXT))
-ASK = _action("ask", question=TEXT)
-KEEP = _action("keep")
-FILL = _action("fill", values=_list(_object(step=TEXT, argument=TEXT, value=TEXT)))
-REPORT = _action("report", text=TEXT)
+REPORT = _action("report", "report what you found", '"text": "..."', {"text": TEXT})
 
 
-def one_of(actions: list[Schema]) -> Schema:
-    return _object(next={"anyOf": actions})
+def offer(actions: list[Action]) -> tuple[str, Schema]:
+    """How to reply, in words and as a schema. A sentence of thought first makes small models far better."""
+    form = (
+        'Reply with one JSON object, {"thinking": "one or two sentences", "next": ACTION}. ACTION is one of:'
+    )
+    schema = _object({"thinking": TEXT, "next": {"anyOf": [action.schema for action in actions]}})
+    return "\n".join([form, *(action.usage for action in actions)]), schema
 
 
 def _from_text(value: object) -> object:
@@ -83,32 +137,27 @@ class _Open(BaseModel):
     what: str
 
 
-class ProposedStep(BaseModel, coerce_numbers_to_str=True):
-    id: Stripped
-    description: Stripped
+class ReadCall(BaseModel):
     tool: Stripped
-    after: list[Stripped] = []
     arguments: Arguments = {}
+
+
+class ProposedStep(ReadCall, coerce_numbers_to_str=True):
+    id: Stripped = ""
+    description: Stripped
+    after: list[Stripped] | None = None
     references: list[_Reference] = []
     open: list[_Open] = []
     retry_for: float | None = Field(default=None, allow_inf_nan=False)
 
-    def unbound(self) -> UnboundStep:
+    def unbound(self, usual_after: list[str]) -> UnboundStep:
         return UnboundStep(
-            id=self.id,
-            description=self.description,
-            tool=self.tool,
-            after=self.after,
-            arguments=self.arguments,
+            **self.model_dump(include={"id", "description", "tool", "arguments"}),
+            after=usual_after if self.after is None else self.after,
             references={each.argument: Reference(**each.model_dump()) for each in self.references},
             open={each.argument: each.what for each in self.open},
             retry_for=self.retry_for or None,
         )
-
-
-class ReadCall(BaseModel):
-    tool: str
-    arguments: Arguments = {}
 
 
 class Value(BaseModel, coerce_numbers_to_str=True):
@@ -118,6 +167,7 @@ class Value(BaseModel, coerce_numbers_to_str=True):
 
 
 class Reply(BaseModel):
+    said: str = ""  # The whole of it.
     action: str
     steps: list[ProposedStep] = []
     note: Stripped | None = None
@@ -130,17 +180,17 @@ class Reply(BaseModel):
     text: Stripped = ""
 
 
-def parse(text: str, actions: list[Schema]) -> Reply:
+def parse(text: str, actions: list[Action]) -> Reply:
     """Raises UserError, worded for the model."""
     try:
         # Code fences and chatter around the object are dropped.
         whole = from_json(text[text.index("{") : text.rindex("}") + 1], allow_inf_nan=False)
-        reply = Reply.model_validate(whole.get("next", whole))
+        reply = Reply.model_validate({**whole.get("next", whole), "said": text})
     except ValidationError as error:
         raise UserError(explain(error)) from None
-    except ValueError:
+    except (ValueError, TypeError):
         raise UserError("The reply is not one JSON object.") from None
-    offered = [action["properties"]["action"]["enum"][0] for action in actions]
+    offered = [action.name for action in actions]
     if reply.action not in offered:
         raise UserError(f"The action must now be one of: {', '.join(offered)}.")
     if (reply.action == "ask" and not reply.question) or (reply.action == "report" and not reply.text):
