@@ -1,10 +1,40 @@
 """Which configuration a worker started in this folder goes by."""
 
-from okayed.sample import sample_config
+from pathlib import Path
+
 from shared.environment import load_environment
 from shared.errors import UserError
 from shared.settings import Settings
 from worker.config import Config, load_config
+
+_VERSION = {
+    "type": "string",
+    "pattern": r"^[A-Za-z0-9][A-Za-z0-9._+-]{0,39}$",
+    "description": "Such as 1.4.0",
+}
+# The sample runbook's commands: each one's step, its own description and its script.
+_RELEASE = {
+    "write_notes": (
+        "Write the release notes for {version}",
+        "Write a version's release notes in the scratch folder",
+        'echo "# Release $1" > "notes-$1.md"; echo "Wrote $PWD/notes-$1.md"',
+    ),
+    "set_version": (
+        "Make {version} the current version",
+        "Make a version the current one in the scratch folder",
+        'echo "$1" > VERSION; echo "VERSION is now $1"',
+    ),
+    "check_release": (
+        "Check that the release is in place",
+        "Check that a version is current and has release notes",
+        'grep -qxF "$1" VERSION; test -s "notes-$1.md"; echo "$1 is current and has its notes"',
+    ),
+    "announce": (
+        "Announce it in the changelog",
+        "Add a release to the changelog in the scratch folder",
+        'echo "Released $1" >> CHANGELOG; echo "Added $1 to CHANGELOG"',
+    ),
+}
 
 
 def find_config(settings: Settings, *, in_playground: bool) -> Config:
@@ -14,3 +44,22 @@ def find_config(settings: Settings, *, in_playground: bool) -> Config:
     if path.name != "okayed.toml":
         raise UserError(f"OKAYED_CONFIG names {path}, which does not exist. Correct it, or leave it unset.")
     return sample_config(settings.okayed_data_dir / "scratch") if in_playground else Config()
+
+
+def sample_config(scratch: Path) -> Config:
+    """What the playground offers before there is an okayed.toml: real writes, all in a scratch folder."""
+    scratch.mkdir(parents=True, exist_ok=True)
+    commands, steps, version = {}, [], {"version": "{version}"}
+    for name, (step, description, script) in _RELEASE.items():
+        steps.append({"id": name, "tool": name, "description": step, "arguments": version})
+        commands[name] = {
+            "description": description,
+            "run": ["sh", "-ec", script, "sh", "{version}"],
+            "arguments": {"version": _VERSION},
+            "cwd": scratch.absolute(),
+            "timeout": "10s",
+            "read": name == "check_release",
+        }
+    about = {"description": "Release a version, in a scratch folder", "arguments": {"version": _VERSION}}
+    approval, runbooks = {"approvers": ["@oncall", "requester"]}, {"release": {**about, "steps": steps}}
+    return Config.model_validate({"approval": approval, "commands": commands, "runbooks": runbooks})

@@ -62,8 +62,7 @@ async def running_parts(
             running.places["Worker"] = f"task queue {runs.task_queue}"
             running.places["Model"] = settings.openai_model or "offline (set OPENAI_MODEL to use a real one)"
         if "bot" in parts and directory:
-            bot = await stack.enter_async_context(running_bot(settings, runs, directory))
-            running.checks["slack"] = bot.is_connected
+            running.checks["slack"] = await stack.enter_async_context(running_bot(settings, runs, directory))
             if not in_playground:
                 running.places["Slack"] = (
                     f"{(await directory.workspace()).url} (type {settings.slack_command} help)"

@@ -1,14 +1,13 @@
 """Work that goes on beside other work."""
 
 import asyncio
+import logging
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-import structlog
-
 T = TypeVar("T")
-log = structlog.get_logger(__name__)
+log = logging.getLogger(__name__)  # structlog is slow to import, and the command line needs this module.
 
 
 class Tasks:

@@ -1,7 +1,7 @@
 """The Temporal worker: the workflow, and every activity with what it needs."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
 
@@ -47,6 +47,12 @@ async def running_worker(
             owner.cancel()  # `async with worker` does this only after a shutdown that can hang.
         failures.append(error)
 
+    async def poll() -> None:
+        try:
+            await worker.run()
+        except Exception as error:
+            await fail(error)
+
     async with (
         Registry(config, directory, redactor) as registry,
         AgentActivities(settings, config, registry, directory, runs, redactor) as agent,
@@ -78,7 +84,7 @@ async def running_worker(
             max_heartbeat_throttle_interval=timedelta(seconds=1),
         )
         warning = asyncio.create_task(_warn(registry))
-        polling = asyncio.create_task(_poll(worker, fail))
+        polling = asyncio.create_task(poll())
         try:
             yield worker
         finally:
@@ -92,13 +98,6 @@ async def running_worker(
                     "Temporal refused the worker, as the log above says. Check TEMPORAL_NAMESPACE and the "
                     "credentials with `okayed doctor`. Then start okayed again: the runs carry on."
                 )
-
-
-async def _poll(worker: Worker, fail: Callable[[BaseException], Awaitable[None]]) -> None:
-    try:
-        await worker.run()
-    except Exception as error:
-        await fail(error)
 
 
 async def _warn(registry: Registry) -> None:

@@ -26,7 +26,6 @@ from shared.model.contract import (
 )
 from shared.model.views import State
 from shared.slack.directory import Directory
-from shared.slack.origin import origin_in
 from shared.temporal.errors import RunNotFound
 from shared.temporal.runs import Runs, new_id
 
@@ -53,7 +52,7 @@ async def start_run(call: ApiRequest, body: models.Start) -> models.Started:
         topic=body.topic or (body.runbook.topic if body.runbook else ""),
         runbook=body.runbook,
         by=call.by,
-        slack=await origin_in(call.directory, body.channel) if call.directory and body.channel else None,
+        slack=await call.directory.origin(body.channel) if call.directory and body.channel else None,
     )
     started = models.Started(workflow_id=new_id(call.key))
     bind_contextvars(run_id=started.workflow_id)

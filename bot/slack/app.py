@@ -14,6 +14,7 @@ from bot.slack.listeners.router import Router
 from bot.slack.stale_cards import Sweeper
 from bot.slack.transport import DRAIN_SECONDS, Socket, cannot_connect
 from shared.errors import UserError
+from shared.health import Check
 from shared.serving import serving
 from shared.settings import Settings
 from shared.slack.client import SLACK_FAILURES, slack_session
@@ -23,17 +24,8 @@ from shared.temporal.runs import Runs
 ANY = re.compile(".*")
 
 
-class Bot:
-    def __init__(self, socket: Socket | None) -> None:
-        self._socket = socket
-
-    async def is_connected(self) -> bool:
-        """Over HTTP there is no connection to lose."""
-        return self._socket is None or self._socket.is_open
-
-
 @asynccontextmanager
-async def running_bot(settings: Settings, runs: Runs, directory: Directory) -> AsyncIterator[Bot]:
+async def running_bot(settings: Settings, runs: Runs, directory: Directory) -> AsyncIterator[Check]:
     if settings.slack_mode == "none":
         raise UserError("The bot needs SLACK_BOT_TOKEN and SLACK_APP_TOKEN. Run `okayed setup` to get them.")
     try:
@@ -55,7 +47,11 @@ async def running_bot(settings: Settings, runs: Runs, directory: Directory) -> A
             events = app.web_app("/slack/events")
             await stack.enter_async_context(serving(events, host, port, what="The bot", fix=fix))
         context.watches.spawn(Sweeper(context).keep_sweeping())
-        yield Bot(socket)
+
+        async def is_connected() -> bool:
+            return socket is None or socket.is_open  # Over HTTP there is no connection to lose.
+
+        yield is_connected
 
 
 def _bolt_app(settings: Settings, context: SlackContext) -> AsyncApp:
@@ -78,9 +74,9 @@ def _bolt_app(settings: Settings, context: SlackContext) -> AsyncApp:
         process_before_response=True,
         ignoring_self_events_enabled=False,  # The deletion of the bot's own message matters.
     )
-    listeners = Router(context)
-    app.command(ANY)(listeners.command)
-    app.block_action(ANY)(listeners.click)
-    app.view_submission(ANY)(listeners.form)
-    app.event(ANY)(listeners.event)
+    router = Router(context)
+    app.command(ANY)(router.command)
+    app.block_action(ANY)(router.click)
+    app.view_submission(ANY)(router.form)
+    app.event(ANY)(router.event)
     return app

@@ -3,11 +3,15 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
+
+from shared.model.contract import SlackOrigin
+from shared.slack.client import SLACK_FAILURES
 
 T = TypeVar("T")
 CACHE_SECONDS = 60
@@ -38,6 +42,12 @@ class Directory:
         return Workspace(
             auth["team_id"], auth.get("enterprise_id"), auth["user_id"], auth["bot_id"], auth["url"]
         )
+
+    async def origin(self, channel: str) -> SlackOrigin:
+        """For a run started outside Slack: bound to this workspace, unless Slack is down."""
+        with suppress(*SLACK_FAILURES):
+            return SlackOrigin(channel=channel, team=(await asyncio.wait_for(self.workspace(), 2)).team_id)
+        return SlackOrigin(channel=channel)
 
     async def user(self, user_id: str) -> dict[str, Any]:
         answer = await self.cached(f"user {user_id}", lambda: self.client.users_info(user=user_id))

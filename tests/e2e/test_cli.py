@@ -39,9 +39,7 @@ async def test_help_loads_no_library(shell):
     assert not re.search(r"pydantic|temporalio|asyncio|rich", helped.err)
 
 
-async def test_start_repeatable_a_windows_file_from_standard_input_and_loads_no_worker(
-    shell, client, settings
-):
+async def test_start_reads_a_windows_file_from_standard_input_and_loads_no_worker(shell, client, settings):
     started = await shell.run("start", "-", stdin="\ufeffLine one\r\n二行目\r\n", PYTHONPROFILEIMPORTTIME="1")
 
     request = await Runs(client, settings.temporal_task_queue).request(started.out.strip())

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import TypeVar
 
@@ -85,11 +85,9 @@ class Research:
     index: ToolIndex
     conversation: Conversation | None
     tell: Callable[[str], None]  # Shows people what is being read.
-
-    def __post_init__(self) -> None:
-        self.results: list[str] = []
-        self._made: list[ReadCall] = []
-        self.consulted: list[str] = []  # The read tools that answered.
+    results: list[str] = field(default_factory=list)
+    consulted: list[str] = field(default_factory=list)  # The read tools that answered.
+    _made: list[ReadCall] = field(default_factory=list)
 
     async def until_decided(
         self, kind: str, prompt: Prompt, actions: Callable[[], list[Action]], accept: Callable[[Reply], T]
@@ -111,13 +109,9 @@ class Research:
             return reply
 
         # With no tools one look is enough, and a small model that is offered more takes them all.
-        rounds = 0
-        if self.index.tools:
-            rounds = ROUNDS
-            prompt.rules.append(f"{RULES} {TOOL_RULES}")
-        elif self.conversation:
-            rounds = 1
-            prompt.rules.append(RULES)
+        rounds = ROUNDS if self.index.tools else 1 if self.conversation else 0
+        if rounds:
+            prompt.rules.append(f"{RULES} {TOOL_RULES}" if self.index.tools else RULES)
         prompt.data = self.index.data() | prompt.data
         for left in reversed(range(rounds)):
             read = replies.read(self.index.schemas(Effect.READ))

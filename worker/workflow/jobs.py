@@ -65,12 +65,9 @@ class StepReport(Wire):
     @model_validator(mode="before")
     @classmethod
     def _from_format_1(cls, stored: Any) -> Any:
-        """Format 1 kept a write's structured result beside its progress."""
-        return (
-            stored | {"progress": stored["progress"] | {"data": stored["data"]}}
-            if "data" in stored
-            else stored
-        )
+        if "data" in stored:  # A write's structured result was kept beside its progress.
+            stored["progress"]["data"] = stored["data"]
+        return stored
 
 
 class Background(Wire):

@@ -38,10 +38,14 @@ class ModelBatches:
 
     async def result_of(self, id: str, is_wanted: Callable[[], bool]) -> StepResult | None:
         """A step's output or the ANSWER, or None once nobody wants it. Raises ActivityError."""
+
+        def is_known() -> bool:
+            return id in batch.outputs or batch.is_over or not is_wanted()
+
         while is_wanted():
             batch = self._batch_for(id) or self._begin(id)
             batch.awaited.add(id)
-            await _until_known(batch, id, is_wanted)
+            await workflow.wait_condition(is_known)
             batch.awaited.discard(id)
             if is_wanted() and id in batch.outputs:
                 return StepResult(output=batch.outputs[id])
@@ -99,7 +103,3 @@ class ModelBatches:
             if not (batch.outputs and error.retry_state is RetryState.MAXIMUM_ATTEMPTS_REACHED):
                 batch.error = error
         batch.is_over = True
-
-
-async def _until_known(batch: _Batch, id: str, is_wanted: Callable[[], bool]) -> None:
-    await workflow.wait_condition(lambda: id in batch.outputs or batch.is_over or not is_wanted())

@@ -58,14 +58,13 @@ async def _origin(channel: str) -> SlackOrigin:
     from okayed.playground.sample import CHANNELS, TEAM
     from shared.slack.client import slack_client, slack_session
     from shared.slack.directory import Directory
-    from shared.slack.origin import origin_in
 
     if any(channel == own.id for own in CHANNELS):
         return SlackOrigin(channel=channel, team=TEAM)
     if not (settings := load_settings()).slack_bot_token:
         return SlackOrigin(channel=channel)  # Only the worker may have the token.
     async with slack_session() as session:
-        return await origin_in(Directory(slack_client(settings, session)), channel)
+        return await Directory(slack_client(settings, session)).origin(channel)
 
 
 async def _list_runbooks(arguments: Namespace) -> Exit:

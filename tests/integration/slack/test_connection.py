@@ -27,8 +27,8 @@ from tests.support.temporal import eventually, free_port
 async def lone_bot(settings):
     async with slack_session() as session:
         runs = Runs(await connect(settings), settings.temporal_task_queue)
-        async with running_bot(settings, runs, Directory(slack_client(settings, session))) as bot:
-            yield bot
+        async with running_bot(settings, runs, Directory(slack_client(settings, session))) as is_connected:
+            yield is_connected
 
 
 @pytest.mark.parametrize(
@@ -42,13 +42,13 @@ async def test_a_bad_token_is_named_at_the_start(settings, slack, setting, token
 
 
 async def test_a_dropped_replaced_or_silent_socket_is_rebuilt(settings, slack):
-    async with lone_bot(pointed_at(settings, slack)) as bot:
+    async with lone_bot(pointed_at(settings, slack)) as is_connected:
         outage = slack.faults.outage("apps.connections.open")
         slack.delivery.drop_sockets()
         await slack.wait_for(lambda: outage.hits, "an attempt to reconnect")
-        assert not await bot.is_connected()
+        assert not await is_connected()
         outage.stop()
-        await eventually(bot.is_connected)
+        await eventually(is_connected)
         await slack.delivery.refresh_sockets()
         await slack.wait_for_bot(sockets=2)  # The old one stays open for its last requests.
         slack.delivery.silence_sockets()

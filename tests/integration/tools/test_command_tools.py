@@ -6,7 +6,7 @@ import sys
 import psutil
 import pytest
 
-from okayed.sample import sample_config
+from okayed.configuration import sample_config
 from shared import limits
 from shared.model.contract import RunbookCall, RunRequest
 from shared.text.redact import Redactor

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 PROBLEMS_BYTES = 2_500
+REPAIR = "Your last reply could not be used. Fix its problems; send it whole."
 
 
 @dataclass
@@ -34,13 +35,6 @@ class Spending:
     @property
     def has_tokens(self) -> bool:
         return self.before.tokens + self.spent.tokens < self.terms.max_tokens
-
-    def check_tokens(self) -> None:
-        if not self.has_tokens:
-            raise UserError(
-                f"This run has used its budget of {self.terms.max_tokens:,} tokens. "
-                "Split the task, or raise [budget] tokens."
-            )
 
     def spend_tool_calls(self, count: int) -> None:
         if count and self.before.tool_calls + self.spent.tool_calls + count > self.terms.max_tool_calls:
@@ -59,7 +53,11 @@ class Model:
     redact: Redactor
 
     async def write(self, kind: str, prompt: Prompt, schema: Schema | None = None) -> str:
-        self.budget.check_tokens()
+        if not self.budget.has_tokens:
+            raise UserError(
+                f"This run has used its budget of {self.budget.terms.max_tokens:,} tokens. "
+                "Split the task, or raise [budget] tokens."
+            )
         text, tokens = await self.endpoint.complete(
             kind, prompt.render(self.prompt_chars, self.redact), schema
         )
@@ -71,21 +69,17 @@ class Model:
     ) -> T:
         """What `accept` makes of the reply. If it raises UserError, the model is told and has one more go."""
         form, schema = replies.offer(actions)
-        prompt = replace(prompt, rules=[*prompt.rules, form])
-        text = await self.write(kind, prompt, schema)
-        try:
-            return accept(replies.parse(text, actions))
-        except UserError as problems:
-            order = "Your last reply could not be used. Fix its problems; send it whole."
-            repair = replace(prompt, turns=[*prompt.turns, Turn(text, str(problems), order)])
-        text = await self.write(kind, repair, schema)
-        try:
-            return accept(replies.parse(text, actions))
-        except UserError as problems:
-            raise UserError(
-                "The model twice gave a reply that could not be used. Reword the task, or use a more "
-                f"capable OPENAI_MODEL. {limits.clip(self.redact(str(problems)), PROBLEMS_BYTES)}"
-            ) from None
+        prompt = replace(prompt, rules=[*prompt.rules, form], turns=list(prompt.turns))
+        for _ in range(2):
+            text = await self.write(kind, prompt, schema)
+            try:
+                return accept(replies.parse(text, actions))
+            except UserError as problems:
+                prompt.turns.append(Turn(text, str(problems), REPAIR))
+        raise UserError(
+            "The model twice gave a reply that could not be used. Reword the task, or use a more "
+            f"capable OPENAI_MODEL. {limits.clip(self.redact(prompt.turns[-1].result), PROBLEMS_BYTES)}"
+        )
 
 
 def open_endpoint(settings: Settings, redactor: Redactor) -> "Endpoint":

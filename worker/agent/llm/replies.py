@@ -17,7 +17,6 @@ from shared.wire import explain
 
 Schema = dict[str, Any]
 TEXT: Schema = {"type": "string"}
-_JSON_TYPES = ("string", "integer", "number", "boolean")
 
 
 def _object(required: Mapping[str, Schema], **optional: Schema) -> Schema:
@@ -41,10 +40,8 @@ def _one_of(*words: str) -> Schema:
 def _typed(schema: Any, depth: int = 4) -> Schema:
     """The part of a tool's schema that every server can enforce. Binding checks the whole of it."""
     match schema if depth else None:
-        case {"type": str(kind), "enum": [_, *_] as values} if kind in _JSON_TYPES:
-            return {"type": kind, "enum": values}
-        case {"type": str(kind)} if kind in _JSON_TYPES:
-            return {"type": kind}
+        case {"type": "string" | "integer" | "number" | "boolean"}:
+            return {key: schema[key] for key in ("type", "enum") if schema.get(key)}
         case {"type": "array"}:
             return _list(_typed(schema.get("items"), depth - 1))
         case {"type": "object", "properties": dict(given)} if not schema.get("additionalProperties"):
@@ -83,11 +80,9 @@ def plan(tools: Mapping[str, Schema]) -> Action:
         open=_list(_object({"argument": TEXT, "what": TEXT})),
         retry_for={"type": "number"},
     )
-    steps = _list(*_calls(tools, description=TEXT), model_step, linked_step)
-    example = f'"steps": [{{"tool": "...", {bool(tools) * _ARGUMENTS}"description": "..."}}]'
-    return _action(
-        "plan", "do the task, or use any write tool", example, {"steps": steps}, note=TEXT, findings=TEXT
-    )
+    steps = {"steps": _list(*_calls(tools, description=TEXT), model_step, linked_step)}
+    example = '"steps": [{"tool": "...", ' + '"arguments": {...}, ' * bool(tools) + '"description": "..."}]'
+    return _action("plan", "do the task, or use any write tool", example, steps, note=TEXT, findings=TEXT)
 
 
 def read(tools: Mapping[str, Schema]) -> Action:
@@ -98,7 +93,6 @@ def read(tools: Mapping[str, Schema]) -> Action:
     return _action("read", "look up a fact that you lack", example, {"calls": _list(*_calls(tools))}, **lists)
 
 
-_ARGUMENTS = '"arguments": {...}, '
 _VALUE = _object({"step": TEXT, "argument": TEXT, "value": {}})
 ASK = _action("ask", "ask the requester", '"question": "..."', {"question": TEXT})
 KEEP = _action("keep", "keep the plan as it is", "", {})
