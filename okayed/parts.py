@@ -55,7 +55,8 @@ async def running_parts(
         runs = Runs(client, settings.temporal_task_queue, eager=config is not None)
         directory = None
         if settings.slack_bot_token:
-            directory = Directory(slack_client(settings, await stack.enter_async_context(slack_session())))
+            session = await stack.enter_async_context(slack_session())
+            directory = Directory(slack_client(settings, session), is_playground=in_playground)
         if config is not None:
             redactor.add(config.secrets)
             await stack.enter_async_context(running_worker(settings, config, runs, directory, redactor))

@@ -110,6 +110,9 @@ class Settings(BaseModel, hide_input_in_errors=True, extra="forbid"):
     api_token: SecretStr | None = Field(
         default=None, description="The REST bearer token: one secret, or `name:secret,name:secret`."
     )
+    api_admins: str | None = Field(
+        default=None, description="Names of the tokens that reach every run, separated by commas."
+    )
     metrics_port: Port | None = Field(default=None, description="A port for /healthz, /readyz and /metrics.")
 
     slack_bot_token: Token | None = Field(default=None, description="The Slack app's bot token (xoxb-).")

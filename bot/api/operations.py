@@ -170,5 +170,5 @@ def _canonical(request: RunRequest) -> str:
     """Equal for two bodies that differ only in key order, which a runbook's own title follows."""
     has_own_title = request.runbook and request.topic == request.runbook.topic.strip()
     # The workspace is the door's addition, and is missing when Slack was down.
-    fields = request.model_dump(exclude={"topic": bool(has_own_title), "slack": {"team"}})
+    fields = request.model_dump(exclude={"topic": bool(has_own_title), "slack": {"team", "playground"}})
     return json.dumps(fields, sort_keys=True)

@@ -2,6 +2,7 @@
 
 from bot.slack.context import Payload, SlackContext
 from bot.slack.interaction import Interaction, SlackDown
+from shared import limits
 from shared.errors import UserError
 from shared.model.contract import Actor
 from shared.slack.client import SLACK_FAILURES, error_code
@@ -34,6 +35,7 @@ async def actor(interaction: Interaction) -> Actor:
             raise SlackDown("who you are") from error
         user = {}
     return Actor(
+        name=limits.shorten(user.get("real_name") or user.get("name") or "", 80) or None,
         id=interaction.user,
         door="slack",
         outsider=outsider(user, interaction.context.workspace, interaction.team),

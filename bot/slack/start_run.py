@@ -32,7 +32,9 @@ async def start(
     by, conversation = await asyncio.gather(
         access.member(interaction), access.conversation(context, origin.channel)
     )
-    origin = origin.model_copy(update={"team": context.workspace.team_id})
+    origin = origin.model_copy(
+        update={"team": context.workspace.team_id, "playground": context.directory.is_playground}
+    )
     request = RunRequest(topic=topic, runbook=runbook, by=by, slack=origin, follows=follows, again=again)
     if runbook:
         await context.runs.check_runbook(request)

@@ -32,6 +32,7 @@ class SignalName(StrEnum):
     RESOLVE_STEP = "resolveStep"
     THREAD_LOST = "threadLost"
     REDRAW = "redraw"
+    RESTORED = "restored"
     # Sent by the worker's own activities.
     REPORT_PROGRESS = "reportProgress"
     REPORT_THOUGHTS = "reportThoughts"
@@ -82,6 +83,7 @@ class Actor(Wire):
 
     id: Name
     door: Door = "temporal"
+    name: Annotated[str, Field(max_length=80)] | None = None  # In Slack, at the time. They choose it.
     # Why this person may decide nothing, such as "a guest". The run refuses them, and records it.
     outsider: Annotated[str, Field(max_length=200)] | None = None
 
@@ -98,6 +100,7 @@ class SlackOrigin(Wire):
     # Whether the thread is the run's context: people started it, or the task came with a file.
     shared_thread: bool = False
     message_ts: Name | None = None  # The message that asked.
+    playground: bool | None = None  # None if the door could not tell.
 
     def is_in(self, *workspace_ids: str | None) -> bool:
         return self.team is None or self.team in workspace_ids

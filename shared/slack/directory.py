@@ -33,8 +33,8 @@ async def _every(key: str, first_page: Awaitable[AsyncSlackResponse]) -> list[An
 class Directory:
     """Every method raises what the Slack client raises. Failures are never cached."""
 
-    def __init__(self, client: AsyncWebClient) -> None:
-        self.client = client
+    def __init__(self, client: AsyncWebClient, *, is_playground: bool = False) -> None:
+        self.client, self.is_playground = client, is_playground
         self._cache: dict[str, tuple[float, asyncio.Task[Any]]] = {}
 
     async def workspace(self) -> Workspace:
@@ -45,9 +45,10 @@ class Directory:
 
     async def origin(self, channel: str) -> SlackOrigin:
         """For a run started outside Slack: bound to this workspace, unless Slack is down."""
+        origin = SlackOrigin(channel=channel, playground=self.is_playground)
         with suppress(*SLACK_FAILURES):
-            return SlackOrigin(channel=channel, team=(await asyncio.wait_for(self.workspace(), 2)).team_id)
-        return SlackOrigin(channel=channel)
+            origin.team = (await asyncio.wait_for(self.workspace(), 2)).team_id
+        return origin
 
     async def user(self, user_id: str) -> dict[str, Any]:
         answer = await self.cached(f"user {user_id}", lambda: self.client.users_info(user=user_id))

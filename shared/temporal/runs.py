@@ -162,11 +162,11 @@ class Runs:
         except RunNotFound:
             raise RunEnded((await self.summary(workflow_id)).status) from None
 
-    async def redraw(self, workflow_id: str) -> None:
-        """Have an open run look at its thread again, because one of its messages was deleted."""
+    async def tell(self, workflow_id: str, name: SignalName, *payload: object) -> None:
+        """Send one of okayed's own signals, which needs no verdict. A run that has closed needs none."""
         with suppress(RunNotFound):
             async with _calling(workflow_id):
-                await self.client.get_workflow_handle(workflow_id).signal(SignalName.REDRAW)
+                await self.client.get_workflow_handle(workflow_id).signal(name, args=payload)
 
     async def verdict(self, workflow_id: str, signal: Signal) -> Verdict | None:
         """What became of a sent signal. None while the run is still judging it; NoWorker if nothing is."""

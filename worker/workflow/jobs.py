@@ -74,6 +74,7 @@ class Background(Wire):
     """What a run knows before it plans."""
 
     context: str = ""  # The thread so far, and the earlier run. Data, never orders.
+    earlier_answer: str = ""  # Of the run that this one follows.
     finished: list[StepReport] = Field(default_factory=list)  # With `again`: what the earlier run finished.
     attempted: list[Step] = Field(default_factory=list)  # Its writes that ran, or may have.
 
@@ -83,6 +84,7 @@ class Brief(Wire):
 
     request: RunRequest
     context: str = ""
+    earlier_answer: str = ""
     notes: str = ""  # What the planner found.
     guidance: list[str] = Field(default_factory=list)
     feedback: list[str] = Field(default_factory=list)  # From rejections, oldest first.

@@ -7,7 +7,7 @@ from slack_sdk.errors import SlackApiError
 from bot.slack import access
 from bot.slack.context import Payload, SlackContext
 from bot.slack.find_runs import EXPECTING, runs_in
-from shared.model.contract import ThreadLost
+from shared.model.contract import SignalName, ThreadLost
 from shared.slack.client import SLACK_FAILURES, error_code
 from shared.slack.messages import is_ours, read_messages
 from shared.temporal.errors import RunEnded, RunNotFound
@@ -48,7 +48,7 @@ async def on_message_deleted(context: SlackContext, channel: str, ts: str, messa
         await _report(context, open_runs, THREAD_DELETED)
     elif ours:
         for workflow_id in open_runs:
-            await context.runs.redraw(workflow_id)
+            await context.runs.tell(workflow_id, SignalName.REDRAW)
 
 
 async def _is_gone(context: SlackContext, channel: str, root: str) -> bool:

@@ -66,7 +66,7 @@ async def offer(interaction: Interaction, origin: SlackOrigin) -> None:
             "and describe the task."
         )
         return
-    where = origin.model_dump(by_alias=False, exclude={"team"})
+    where = origin.model_dump(by_alias=False, exclude={"team", "playground"})
     for start in range(0, len(runbooks), BUTTONS_PER_BLOCK):
         some = runbooks[start : start + BUTTONS_PER_BLOCK]
         buttons = [

@@ -78,6 +78,7 @@ def briefed(brief: Brief, instructions: str, rules: str) -> Prompt:
         ],
         data={
             "Background": brief.context,
+            "The earlier run's answer": brief.earlier_answer,
             "Found while planning": brief.notes,
             **{f"Step {number}": _report(report) for number, report in enumerate(brief.steps, 1)},
         },

@@ -55,6 +55,7 @@ def brief_for(state: RunState, ids: list[str] | None) -> Brief:
     return Brief(
         request=record.request,
         context=state.background.context,
+        earlier_answer=state.background.earlier_answer,
         notes=state.findings,
         guidance=[entry.text for entry in record.guidance if not entry.withdrawn],
         feedback=[ask.votes[-1].feedback or NO_REASON for ask in record.asks if ask.outcome == "reject"],
