@@ -40,6 +40,7 @@ class Outcome:
     output: str
     data: JsonValue = None
     lost: bool = False  # The connection broke.
+    may_still_run: bool = False  # Only when unknown: it could not be made sure that the call has ended.
 
     def fit_to_keep(self, redactor: Redactor) -> "Outcome":
         """Redacted first and cut afterwards, so that no cut splits a secret."""
