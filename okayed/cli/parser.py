@@ -178,7 +178,8 @@ def _deciding(add: AddCommand) -> None:
         "reject",
         "runs.decide:reject",
         "reject the plan, and say what to change",
-        "The planner tries again. One person's third rejection ends the run.",
+        "The planner tries again. The third rejection ends the run, whoever gave the first two. So does "
+        "rejecting a runbook's plan with no feedback.",
         examples=('okayed reject ID "Only staging, not production"',),
         of_run=True,
     )

@@ -18,7 +18,8 @@ too up us very was we were what when where which while who why will with would y
 """
 _ASKING = """
 please summarise summarize summary recap draft write tell give find search look explain describe show make
-focus mention include happened channel conversation thread discussion message messages
+focus mention include happened happening going anyone anything something say said tldr tl dr catch sum
+many much far whats today channel conversation thread discussion message messages
 要約 作成 下書 説明 検索 会話 スレッド チャンネル
 """
 _IGNORED = frozenset((_COMMON + _ASKING).split())

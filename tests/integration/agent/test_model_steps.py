@@ -10,6 +10,7 @@ from tests.support.model import reads
 from tests.support.slack import INCIDENTS, PRIVATE_WITH_BOT
 from tests.support.tools import APPROVAL, Tools
 from worker.agent.conversation import THREADS
+from worker.agent.offline.wishes import can_be_quoted
 
 
 def permalink_of(message):
@@ -95,13 +96,64 @@ async def offline_answer(agent, request, **brief):
 
 
 async def test_offline_tells_the_sample_incident_with_sources(start_agent, slack):
-    await slack.bystander.say("Who wants lunch?")
+    await slack.bystander.say("Who wants lunch? The checkout at the canteen is slow")
+    await slack.oncall.reply(await slack.oncall.mention("roll back checkout"), "Only checkout staging")
+    await slack.sre_one.reply(await slack.alert(), "Restarted the workers after 9 minutes of errors")
     summary, draft = (await offline_answer(await start_agent(slack=slack), asked())).split("**Draft**")
     for fact in ("12.4%", "database pool", "Rolled checkout-api back"):
         assert fact in summary
     assert summary.count("/archives/") == summary.count("\n- ") == 6
-    assert "lunch" not in summary
+    assert not re.search("lunch|roll back|staging|Payments|workers", summary + draft)
     assert "database pool" in draft
+
+
+async def test_offline_keeps_to_an_alert_s_thread_and_says_what_needs_a_model(start_agent, slack):
+    agent, alert = await start_agent(slack=slack), await slack.alert()
+    for said in ("ugh, not again", "Is the queue stuck?", "It was a full disk.", "My cat says hi", "thanks!"):
+        await slack.oncall.reply(alert, said)
+    await slack.oncall.mention("restart the 3 payments workers", alert)
+
+    async def answer(task):
+        return await offline_answer(agent, asked(task, thread_ts=alert.ts, shared_thread=True))
+
+    summary, fix = await answer("What is going on?"), await answer("Find out why, and fix it")
+    for each in (summary, fix):
+        assert re.findall(r"(?m)^- .*?(Payments queue|full disk|$)", each) == ["Payments queue", "full disk"]
+    assert "needs a model" not in summary
+    assert re.match(r"The offline model .+ needs a model", fix)
+    assert "**Draft**" not in fix
+    assert (await answer("What about checkout?")).startswith("Nothing in this thread matches: checkout.")
+
+
+async def test_offline_follows_up_on_what_was_quoted_and_on_no_label(start_agent, slack):
+    agent = await start_agent(slack=slack)
+    root = await slack.client().chat_postMessage(channel=INCIDENTS, text="The task")
+
+    async def answer(task, earlier=""):
+        brief = {"earlier_answer": earlier, "context": f"The earlier run (completed). Its task:\n{task}"}
+        text = await offline_answer(agent, asked(task, thread_ts=root["ts"]), **brief)
+        await slack.client().chat_postMessage(channel=INCIDENTS, thread_ts=root["ts"], text=text)
+        return text
+
+    first = await answer("Summarise the checkout incident")
+    await slack.sre_one.reply(await slack.alert(), "The cause is a full disk")
+    charged = await answer("Was anyone charged twice?", first)
+    cause = await answer("What was the cause?", charged)
+    translated = await answer("Translate the summary of the earlier run", cause)
+    assert [each.count("\n- ") for each in (first, charged, cause, translated)] == [6, 1, 1, 6]
+    assert "> Nobody was charged twice." in charged
+    assert "database pool" in cause
+    assert "needs a model" in translated
+    assert "earlier run" not in translated
+
+
+def test_offline_knows_what_quoting_can_give():
+    can = "Summarize this|tl;dr please|What’s going on?|Can you draft a status update?|who rolled back?"
+    cannot = (
+        "fix it|Please translate this|Write a postmortem|summarise it in French|restart the workers|why?"
+        "|Summarise this, then page the on-call|what should we do?|make it shorter|tell me a joke"
+    )
+    assert [task for task in f"{can}|{cannot}".split("|") if can_be_quoted(task)] == can.split("|")
 
 
 async def test_offline_is_honest_when_nothing_matches_and_can_be_steered(start_agent, slack):

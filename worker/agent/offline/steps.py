@@ -1,4 +1,4 @@
-"""The offline model: keyword search and the best-matching sentences. It quotes, and never writes its own."""
+"""The offline model's plan, its three steps and its answer."""
 
 import re
 from collections import Counter
@@ -7,20 +7,23 @@ from typing import NamedTuple
 from shared.model.plan import Effect, Step
 from worker.agent import keywords
 from worker.agent.assignment import Assignment
-from worker.agent.conversation import Post, Reading, name_authors
+from worker.agent.conversation import Reading, name_authors
+from worker.agent.offline import material, relevance, wishes
 from worker.agent.sources import as_text, cite
 
-MESSAGES = 12
 SUMMARY_POINTS = 6
 DRAFT_POINTS = 5
 QUOTE_CHARS = 300
 WORDS_SHOWN = 8
-RELATED_TERMS = 2  # A message with none of the keywords still counts if it shares this many with the matches.
 CANDIDATE_LINES = 2_000
 NO_CONVERSATION = (
     "There was nothing to search: the offline model reads only the Slack conversation that a run starts in, "
     "and this run has none. Set OPENAI_MODEL to use a real model."
 )
+NEEDS_A_MODEL = (
+    "The offline model can only find and quote messages. Anything more needs a model: set `OPENAI_MODEL`."
+)
+_FENCED = re.compile(r"^(`{3,})\n(.*?)\n\1$", re.MULTILINE | re.DOTALL)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 _POINT = re.compile(r"^- (.+?)(?: \((\[.+\]\(\S+\))\))?$", re.MULTILINE)
 
@@ -34,11 +37,14 @@ class Point(NamedTuple):
 
 
 def plan(work: Assignment) -> list[Step]:
-    sought = _sought(work)
+    sought, origin = _sought(work), work.brief.request.slack
+    place = _place(bool(origin and origin.shared_thread))
     descriptions = {
-        "search": f"Search this conversation for: {sought}" if sought else "Read the latest messages here",
+        "search": f"Search {place} for: {sought}" if sought else "Read the latest messages here",
         "summarize": "Pick out the sentences that matter most",
-        "draft": "Put them together as a short draft",
+        "draft": "Put them together as a short draft"
+        if wishes.wants_draft(work.subject)
+        else "Say that anything more needs a model",
     }
     done, earlier = {step.id for step in work.steps("done")}, {report.step.id for report in work.brief.steps}
     ids = [id for id in descriptions if id in earlier or not work.brief.dropped]
@@ -52,23 +58,32 @@ def plan(work: Assignment) -> list[Step]:
 async def think(work: Assignment, step: Step) -> str:
     if step.tool == "search":
         return await _search(work, step)
+    if step.tool == "draft" and not (work.brief.request.runbook or wishes.wants_draft(work.subject)):
+        return NEEDS_A_MODEL
     points = _points(work)
     if not points:
         return f"There was nothing to {step.tool}: the earlier steps found nothing."
     if step.tool == "summarize":
         return "\n".join(map(str, _central(points, SUMMARY_POINTS, work)))
-    return "> " + " ".join(_fullest_sentence(point) for point in _central(points, DRAFT_POINTS, work))
+    return "> " + " ".join(_fullest_sentence(point, work) for point in _central(points, DRAFT_POINTS, work))
 
 
 def answer(work: Assignment) -> str:
     outputs = {report.step.tool: report.progress.output or "" for report in work.brief.steps}
     search = outputs.get("search", "")
-    if not (_POINT.search(search) and outputs.get("summarize")):
+    if not _POINT.search(search):
         return search
-    sections = ["**Summary**", outputs["summarize"]]
-    if outputs.get("draft"):
-        sections += ["**Draft**", outputs["draft"]]
-    return "\n\n".join(filter(None, [*sections, _POINT.sub("", search).strip()]))
+    sections = [search]
+    if outputs.get("summarize"):
+        draft = ["**Draft**", outputs["draft"]] if outputs.get("draft", "").startswith(">") else []
+        sections = ["**Summary**", outputs["summarize"], *draft, _POINT.sub("", search).strip()]
+    if not wishes.can_be_quoted(work.subject):
+        sections.insert(0, NEEDS_A_MODEL)
+    return "\n\n".join(filter(None, sections))
+
+
+def _place(in_thread: bool) -> str:
+    return "this thread" if in_thread else "this conversation"
 
 
 def _sought(work: Assignment) -> str:
@@ -78,49 +93,47 @@ def _sought(work: Assignment) -> str:
 
 
 async def _search(work: Assignment, step: Step) -> str:
-    query = keywords.terms(step.description if work.brief.request.runbook else "") | keywords.terms(
-        work.subject
-    )
-    reading = Reading(caveat=NO_CONVERSATION)
-    points: list[Point] = []
+    query = keywords.terms(f"{step.description if work.brief.request.runbook else ''}\n{work.subject}")
+    points = _earlier_points(work.brief.earlier_answer)
+    reading, in_thread = Reading(), True
     if conversation := work.conversation:
-        reading = await conversation.read(query)
-        origin = conversation.origin
-        posts = _relevant(reading, query, _steered(work), origin.thread_ts if origin.shared_thread else None)
+        reading, in_thread = await material.read(conversation, query, follows_up=bool(points))
+        posts = relevance.findings(reading.posts, query)
+        posts = (
+            relevance.in_thread(posts, query)
+            if in_thread
+            else relevance.in_channel(posts, query, _steered(work))
+        )
         await name_authors(conversation.directory, posts)
-        points = [Point(_quote(post.text, query), cite(post)) for post in posts]
-    if not points and work.brief.context:
-        lines = work.brief.context.splitlines()[:CANDIDATE_LINES]
-        found = keywords.best(keywords.scores(query, [keywords.terms(line) for line in lines]), MESSAGES)
-        points = [Point(_quote(lines[at], query)) for at in sorted(found)]
-    if points:
-        return "\n".join([*map(str, points), "", reading.caveat if conversation else ""]).strip()
-    if reading.caveat and not reading.posts:
+        said = {cite(post): _quote(post.text, query) for post in posts}
+        points = [point for point in points if point.source not in said]
+        points += [Point(text, source) for source, text in said.items()]
+    elif not points:
+        return NO_CONVERSATION
+    if reading.caveat and not (points or reading.posts):
         return reading.caveat
-    nothing = f"Nothing in this conversation matches: {_sought(work)}." if query else "Nothing was said here."
-    return f"{nothing} The offline model only matches keywords, so try other words. {reading.caveat}".strip()
+    is_answered = bool(points)
+    if in_thread and query and wishes.is_question(work.subject):
+        marks = keywords.scores(relevance.subject(query), [keywords.terms(point.text) for point in points])
+        is_answered = any(marks)
+        if is_answered or query - relevance.INCIDENT_TERMS:  # "What is the status?" gets all there is.
+            points = [points[at] for at in sorted(keywords.best(marks, relevance.MESSAGES))]
+    nothing = (
+        f"Nothing in {_place(in_thread)} matches: {_sought(work)}." if query else "Nothing was said here."
+    )
+    remarks = reading.caveat if is_answered else f"{nothing} {NEEDS_A_MODEL} {reading.caveat}"
+    return "\n".join([*map(str, _central(points, relevance.MESSAGES, work)), "", remarks]).strip()
+
+
+def _earlier_points(answer: str) -> list[Point]:
+    """What an answer quoted, without its headings and remarks: messages, or a runbook's output."""
+    lines = [line for _, output in _FENCED.findall(answer) for line in output.splitlines() if line.strip()]
+    points = [Point(*match) for match in _POINT.findall(_FENCED.sub("", answer))]
+    return points + [Point(_quote(line, set())) for line in lines[:CANDIDATE_LINES]]
 
 
 def _steered(work: Assignment) -> set[str]:
     return keywords.terms("\n".join(work.steering))
-
-
-def _relevant(reading: Reading, query: set[str], steered: set[str], own_thread: str | None) -> list[Post]:
-    posts = reading.posts
-    if not query:
-        return ([post for post in posts if post.thread == own_thread] or posts)[-MESSAGES:]
-    marks = [
-        mark + extra + (post.thread == own_thread)
-        for post, mark, extra in zip(posts, reading.marks(query), reading.marks(steered), strict=True)
-    ]
-    found = keywords.best(marks, MESSAGES)
-    # A story goes on in other words: "rolled back the deploy" follows "checkout broke after the deploy".
-    vocabulary = set().union(*(posts[at].terms for at in found))
-    related = [
-        shared if not mark and (shared := len(post.terms & vocabulary)) >= RELATED_TERMS else 0
-        for post, mark in zip(posts, marks, strict=True)
-    ]
-    return [posts[at] for at in sorted(found + keywords.best(related, MESSAGES - len(found)))]
 
 
 def _quote(text: str, query: set[str]) -> str:
@@ -138,9 +151,10 @@ def _quote(text: str, query: set[str]) -> str:
     return as_text(quote if room >= 0 else quote[:QUOTE_CHARS] + "…")
 
 
-def _fullest_sentence(point: Point) -> str:
-    sentences = filter(None, _SENTENCE_END.split(point.text))
-    return _stopped(max(sentences, key=lambda sentence: len(keywords.terms(sentence))))
+def _fullest_sentence(point: Point, work: Assignment) -> str:
+    asked = relevance.subject(keywords.terms(work.subject))
+    sentences = {each: keywords.terms(each) for each in _SENTENCE_END.split(point.text) if each}
+    return _stopped(max(sentences, key=lambda each: (bool(sentences[each] & asked), len(sentences[each]))))
 
 
 def _stopped(sentence: str) -> str:

@@ -1,0 +1,5 @@
+"""The offline model: keyword search and the best-matching sentences. It quotes, and never writes its own."""
+
+from worker.agent.offline.steps import answer, plan, think
+
+__all__ = ["answer", "plan", "think"]
