@@ -104,8 +104,8 @@ class Page:
         inside = given.channel in channels
         root = workspace.messages[given.channel].get(given.thread or "")
         shown = {
-            "messages": _shown(person.channel(given.channel)) if inside else [],
-            "thread": _shown(person.thread(root)) if inside and root else [],
+            "messages": _shown(person.channel(given.channel), person) if inside else [],
+            "thread": _shown(person.thread(root), person) if inside and root else [],
             "modal": person.modal and person.modal.raw,
             "home": person.home and person.home.raw,
         }
@@ -165,8 +165,16 @@ class Page:
         return file
 
 
-def _shown(messages: list[Message]) -> list[dict[str, Any]]:
-    return [message.raw | {"only_for": message.only_for} for message in messages]
+def _shown(messages: list[Message], reader: Person) -> list[dict[str, Any]]:
+    def is_my_run(message: Message) -> bool:
+        """A run's thread hangs from the message that asked, or from the bot's, which names who did."""
+        if message.is_reply or message.only_for:
+            return False
+        if message.user == BOT:
+            return message.text.startswith(message.names[reader.id])
+        return message.user == reader.id and any(each.user == BOT for each in reader.thread(message))
+
+    return [each.raw | {"only_for": each.only_for, "is_my_run": is_my_run(each)} for each in messages]
 
 
 def _emoji(shown: str) -> dict[str, str]:

@@ -1,7 +1,7 @@
 import { drawBlocks } from "./blocks.js";
 import { composer } from "./composer.js";
 import { byId, h, sync, toast } from "./dom.js";
-import { avatar, messageLog } from "./messages.js";
+import { avatar, messageLog, openPermalink } from "./messages.js";
 import { syncModal } from "./modal.js";
 import { act, ask, go, place, world } from "./session.js";
 
@@ -30,13 +30,13 @@ function expectThread(ts) {
   openStartedThread();
 }
 
-/** A run's thread is under the message that was just sent, or under the bot's next one. */
+/** Open the thread of the run that this person has just started, unless that would interrupt them. */
 function openStartedThread() {
   if (!started || Date.now() > started.until) return;
-  const mine = world.messages.find(({ ts }) => ts === started.ts);
-  const byBot = ({ ts, user, only_for }) => ts > started.ts && user === world.bot && !only_for;
-  const root = mine ? mine.reply_count && mine : world.messages.find(byBot);
-  if (root) go({ thread: root.ts });
+  const root = world.messages.find(({ ts, is_my_run }) => ts >= started.ts && is_my_run);
+  if (!root) return;
+  started = null;
+  if (!channelBox.isTyping() && !replyBox.isTyping()) go({ thread: root.ts });
 }
 
 function drawSidebar() {
@@ -69,7 +69,7 @@ function draw() {
   const channel = world.channels.find(({ id }) => id === place.channel);
   if (!channel) {
     const fallback = world.channels.find(place.home ? isApp : () => true);
-    return go({ channel: fallback.id, thread: null });
+    return go({ channel: fallback.id, thread: null }, { replace: true });
   }
   const home = isApp(channel) && place.home;
   const hidden = {
@@ -117,7 +117,7 @@ async function watch({ signal }) {
       }
       if (error.status === 404) {
         toast(error.message);
-        return go({ user: "UREQUESTER", channel: "CINCIDENTS", thread: null });
+        return go({ user: "UREQUESTER", channel: "CINCIDENTS", thread: null }, { replace: true });
       }
       byId("status").textContent = "Reconnecting…";
       after = null;
@@ -138,8 +138,10 @@ addEventListener("moved", () => {
   poll.abort();
   watch((poll = new AbortController()));
 });
+addEventListener("permalink", ({ detail }) => openPermalink(detail));
+addEventListener("popstate", () => document.querySelector(".cited")?.closest("dialog").close());
 byId("menu").onclick = () => showSidebar(byId("menu").ariaExpanded !== "true");
-byId("user").onchange = (event) => go({ user: event.target.value });
+byId("user").onchange = (event) => go({ user: event.target.value }, { replace: true });
 byId("close-thread").onclick = () => go({ thread: null });
 byId("home-tab").onclick = () => go({ home: true, thread: null });
 byId("messages-tab").onclick = () => go({ home: false });

@@ -68,5 +68,7 @@ export function composer(form, { label, inThread, onSent }) {
     [draftKey, box.value] = [key, drafts.get(key) ?? ""];
   }
 
-  return { send, moveTo };
+  const isTyping = () => document.activeElement === box && Boolean(box.value);
+
+  return { send, moveTo, isTyping };
 }

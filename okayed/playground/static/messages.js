@@ -56,6 +56,17 @@ function drawMessage({ message, inThread }) {
   );
 }
 
+/** Follow a link to a message. What an answer cites is shown over it, so that the reader keeps their place. */
+export async function openPermalink({ ts, place: there }) {
+  const state = place.thread && (await act("state", { channel: there.channel, thread: there.thread }));
+  const message = state?.thread?.find((each) => each.ts === ts);
+  if (!message || message.user === world.bot) return go(there);
+  Object.assign(world.emoji, state.emoji);
+  const body = h("div.cited", {}, drawMessage({ message: { ...message, reply_count: 0 }, inThread: true }));
+  const submit = there.thread !== place.thread && "Open its thread";
+  dialog({ title: "Source", body, submit }).onsubmit = () => go(there);
+}
+
 /** A list that follows new messages while the reader is at its foot, and otherwise stays where they are. */
 export function messageLog(log, { inThread }) {
   let [showing, following, lastTop] = ["", true, 0];

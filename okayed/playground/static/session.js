@@ -2,11 +2,8 @@ import { toast } from "./dom.js";
 
 // The link's secret is kept per origin. A cookie would also go to every other port on this machine.
 const keyInLink = new URLSearchParams(location.hash.slice(1)).get("key");
-if (keyInLink) {
-  localStorage.setItem("key", keyInLink);
-  history.replaceState(null, "", location.pathname + location.search);
-}
-addEventListener("hashchange", () => location.reload());
+if (keyInLink) localStorage.setItem("key", keyInLink);
+addEventListener("hashchange", () => location.hash && location.reload());
 
 /** Who is looking, and at what. */
 export const place = {
@@ -15,8 +12,9 @@ export const place = {
   thread: null,
   home: false,
   ...JSON.parse(sessionStorage.getItem("place")),
-  ...permalink(location.href),
+  ...(history.state ?? permalink(location.href)?.place),
 };
+remember("replaceState");
 
 /** The workspace as the server last described it. */
 export const world = {};
@@ -25,14 +23,26 @@ export function permalink(address) {
   const url = URL.parse(address);
   const match = url?.port === location.port && /^\/archives\/(\w+)\/p(\d+)(\d{6})$/.exec(url.pathname);
   if (!match || !["127.0.0.1", "localhost"].includes(url.hostname)) return null;
-  return { channel: match[1], thread: url.searchParams.get("thread_ts") ?? `${match[2]}.${match[3]}`, home: false };
+  const ts = `${match[2]}.${match[3]}`;
+  return { ts, place: { channel: match[1], thread: url.searchParams.get("thread_ts") ?? ts, home: false } };
 }
 
-export function go(change) {
-  sessionStorage.setItem("place", JSON.stringify(Object.assign(place, change)));
-  history.replaceState(null, "", "/");
+/** The history leaves out who is looking, so that Back never changes that. */
+function remember(how) {
+  const { channel, thread, home } = place;
+  sessionStorage.setItem("place", JSON.stringify(place));
+  history[how]({ channel, thread, home }, "", "/");
+}
+
+/** Move, as a step that Back undoes. With `replace`, the place that is left is forgotten. */
+export function go(change, { replace = false } = {}) {
+  const isNew = Object.entries(change).some(([key, value]) => place[key] !== value);
+  Object.assign(place, change);
+  remember(isNew && !replace ? "pushState" : "replaceState");
   dispatchEvent(new Event("moved"));
 }
+
+addEventListener("popstate", ({ state }) => state && go(state, { replace: true }));
 
 export async function ask(action, fields, signal) {
   const response = await fetch(`/page/${action}`, {

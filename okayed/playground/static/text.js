@@ -1,5 +1,5 @@
 import { h } from "./dom.js";
-import { go, permalink, place, world } from "./session.js";
+import { permalink, place, world } from "./session.js";
 
 const MARKS = { "*": "b", _: "i", "~": "s" };
 const STYLES = { code: "code", bold: "b", italic: "i", strike: "s" };
@@ -10,8 +10,8 @@ const decode = (text) => text.replaceAll("&lt;", "<").replaceAll("&gt;", ">").re
 export const withEmoji = (text) => text.replace(/:([a-z0-9_+-]+):/g, (whole, name) => world.emoji[name] ?? whole);
 
 export function follow(url) {
-  const thread = permalink(url);
-  if (thread) go(thread);
+  const detail = permalink(url);
+  if (detail) dispatchEvent(new CustomEvent("permalink", { detail }));
   else if (/^https?:/i.test(url)) open(url, "_blank", "noreferrer");
 }
 

@@ -5,8 +5,9 @@ from playwright.async_api import expect
 from slack_bolt.adapter.socket_mode.async_handler import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncApp
 
+from shared.slack.client import permalink
 from tests.support.browser import PHONE, send, switch_to, thread_pane
-from tests.support.slack import INCIDENTS, ONCALL, Slack
+from tests.support.slack import INCIDENTS, ONCALL, REQUESTER, Slack
 
 MARKUP = "<img src=x> & <b>bold</b>"
 
@@ -72,7 +73,11 @@ async def slack():
         @app.command("/agent")
         async def start(ack, client, body):
             await ack()
-            root = await client.chat_postMessage(channel=body["channel_id"], text=body["text"])
+            if body["text"] == "slow":
+                return
+            root = await client.chat_postMessage(
+                channel=body["channel_id"], text=f"<@{body['user_id']}> asked"
+            )
             await client.chat_postMessage(channel=INCIDENTS, thread_ts=root["ts"], text="Plan", blocks=CARD)
 
         @app.action("Guide")
@@ -152,6 +157,20 @@ async def test_a_newcomer_goes_from_a_suggestion_through_buttons_a_form_and_home
     await expect(thread.get_by_role("button", name="Guide")).to_be_in_viewport()
     assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
+    source, root = slack.messages()[1], slack.bot_messages()[0]
+    cited = f"<{permalink(slack.url, INCIDENTS, source.ts)}|A source>"
+    await slack.client().chat_postMessage(channel=INCIDENTS, thread_ts=root.ts, text=cited)
+    await thread.get_by_role("link", name="A source").click()
+    await expect(page.get_by_role("dialog").get_by_text(source.text)).to_be_visible()
+    await expect(thread.get_by_role("link", name="A source")).to_be_in_viewport()
+    await page.get_by_role("button", name="Open its thread").click()
+    await expect(thread.get_by_text(source.text)).to_be_visible()
+    await page.go_back()
+    await expect(thread.get_by_role("link", name="A source")).to_be_visible()
+    await page.go_back()
+    await expect(page.get_by_role("link", name="Your run")).to_be_visible()
+    await expect(page.get_by_label("You are")).to_have_value(ONCALL)
+
 
 async def test_typing_and_scrolling_survive_updates_and_refusals(slack, page):
     for number in range(30):
@@ -172,3 +191,13 @@ async def test_typing_and_scrolling_survive_updates_and_refusals(slack, page):
     await expect(reply).to_have_value("@okayed ")
     await reply.press("Enter")
     await expect(thread_pane(page).get_by_role("img", name="eyes reaction")).to_be_visible()
+
+    for asker, typed in ((ONCALL, ""), (REQUESTER, "Half a sent")):
+        async with page.expect_response("**/page/send"):
+            await send(page, "/agent slow")
+        await reply.fill(typed)
+        for text in (f"<@{asker}> asked", f"After {asker}"):
+            await slack.client().chat_postMessage(channel=INCIDENTS, text=text)
+        await expect(log.get_by_text(f"After {asker}")).to_be_attached()
+        assert await page.evaluate("history.state.thread") == last.ts
+        await expect(reply).to_have_value(typed)
