@@ -230,11 +230,17 @@ def _setting_up(add: AddCommand) -> None:
         json=False,
     )
     setup.add_argument("--command", metavar="NAME", help="the slash command, if /agent is taken")
-    add(
+    doctor = add(
         "doctor",
         "admin.doctor:doctor",
         "check Temporal, the worker, Slack, the model and the tools",
         "Each failure comes with its fix. Exits 1 if any check failed; warnings leave it 0.",
+        examples=("okayed doctor", "okayed doctor --channel C024BE91L"),
+    )
+    doctor.add_argument(
+        "--channel",
+        help="also have Slack validate every kind of card and form, and post, edit, read back and delete "
+        "a test message in the channel with this id",
     )
     add(
         "tools",

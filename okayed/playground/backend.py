@@ -9,6 +9,7 @@ from okayed.playground.api.chat import Chat
 from okayed.playground.api.directory import ReadMethods
 from okayed.playground.api.dispatch import Api, Method
 from okayed.playground.api.files import Files
+from okayed.playground.api.validation import validate
 from okayed.playground.api.views import Views
 from okayed.playground.delivery import EventDelivery
 from okayed.playground.faults import POSTS_A_MINUTE, TIER_2, TIER_3, TIER_4, Faults
@@ -108,6 +109,7 @@ class Backend:
         return {
             "auth.test": Method(lambda _: identity | {"url": self.url}, POSTS_A_MINUTE),
             "apps.connections.open": Method(open_connection, TIER_3, token="app"),
+            "blocks.validate": Method(validate, TIER_4, token=None),
             "chat.postMessage": Method(chat.post_message, POSTS_A_MINUTE, "chat:write"),
             "chat.update": Method(chat.update, TIER_3, "chat:write"),
             "chat.delete": Method(chat.delete, TIER_3, "chat:write"),

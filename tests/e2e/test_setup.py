@@ -14,7 +14,7 @@ from okayed.manifest import Manifest
 from shared.errors import UserError
 from tests.support.model import KEY, NAME, ScriptedModel, http_error
 from tests.support.processes import env_of
-from tests.support.slack import ONCALL, Slack
+from tests.support.slack import INCIDENTS, ONCALL, Slack
 from tests.support.terminal import terminal
 from tests.support.tools import Tools
 from worker.config import load_config
@@ -69,11 +69,12 @@ async def test_setup_at_a_terminal_leaves_a_folder_that_doctor_passes(shell, mod
         assert load_config(tmp_path / "okayed.toml", {}).approval.approvers == ["@oncall", ONCALL]
 
         await stack(parts=["worker"], slack=slack)
-        doctor = await shell.run("doctor", "--json")
+        doctor = await shell.run("doctor", "--json", "--channel", INCIDENTS)
 
     results = {check["check"]: check["result"] for check in json.loads(doctor.out)["checks"]}
     assert (doctor.code, set(results.values())) == (0, {"ok"}), doctor.out
     assert results.keys() >= {"worker", "retention", "scopes", "SLACK_APP_TOKEN", "approver @oncall", "model"}
+    assert results.keys() >= {"cards and forms", "post", "edit", "read back", "delete"}
 
 
 async def test_failed_checks_lose_no_answer_and_no_file(shell, model, tmp_path):

@@ -32,7 +32,7 @@ async def check_bot_token(client: AsyncWebClient) -> list[Finding]:
     try:
         auth = await client.auth_test()
     except SLACK_FAILURES as error:
-        return [fail("SLACK_BOT_TOKEN", _why(error, BOT_TOKEN_FIX))]
+        return [fail("SLACK_BOT_TOKEN", why_failed(error, BOT_TOKEN_FIX))]
     token = ok("SLACK_BOT_TOKEN", f"{auth['user']} in {auth['url']}")
     header = next((value for name, value in auth.headers.items() if name.lower() == "x-oauth-scopes"), "")
     wanted = Manifest.load().scopes
@@ -47,7 +47,7 @@ async def check_app_token(client: AsyncWebClient, token: str) -> list[Finding]:
         # The address that this returns is never opened, so the running bot loses no event.
         await client.apps_connections_open(app_token=token)
     except SLACK_FAILURES as error:
-        return [fail("SLACK_APP_TOKEN", _why(error, APP_TOKEN_FIX))]
+        return [fail("SLACK_APP_TOKEN", why_failed(error, APP_TOKEN_FIX))]
     return [ok("SLACK_APP_TOKEN", "may open a Socket Mode connection")]
 
 
@@ -79,13 +79,13 @@ async def _approver(directory: Directory, name: str) -> Finding:
             if name.startswith("@")
             else "Give the id under Copy member ID in the person's profile."
         )
-        return fail(check, _why(error, fix))
+        return fail(check, why_failed(error, fix))
     if any(user.get(flag) for flag in ("deleted", "is_bot", "is_restricted", "is_ultra_restricted")):
         return warn(check, "This is a guest, a bot or a deactivated account, and cannot approve. Remove it.")
     return ok(check, user.get("real_name") or user.get("name", ""))
 
 
-def _why(error: Exception, fix: str) -> str:
+def why_failed(error: Exception, fix: str) -> str:
     if not isinstance(error, SlackApiError):
         return f"Slack cannot be reached ({type(error).__name__}). Check the network and SLACK_API_URL."
     code = error_code(error)

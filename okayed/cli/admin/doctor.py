@@ -8,12 +8,14 @@ from datetime import timedelta
 
 from temporalio.service import RPCError
 
+from okayed.cli.admin.channel import check_channel
 from okayed.cli.admin.checks import check_app_token, check_approvers, check_bot_token, check_the_model
 from okayed.cli.admin.findings import Finding, fail, ok, passed, print_findings, skip, warn
 from okayed.cli.exits import Exit
 from okayed.cli.output import print_json, print_lines, say
-from okayed.cli.runs.client import me
+from okayed.cli.runs.client import channel_id, me
 from okayed.configuration import find_config
+from okayed.embedded.disk import disk_problem
 from shared.errors import UserError
 from shared.logs import start_logging
 from shared.model.contract import CatalogRequest
@@ -33,6 +35,7 @@ SHORT_RETENTION = timedelta(days=30)
 
 
 async def doctor(arguments: Namespace) -> Exit:
+    channel = channel_id(arguments.channel)
     try:
         settings = load_settings()
     except UserError as error:
@@ -41,7 +44,7 @@ async def doctor(arguments: Namespace) -> Exit:
         redactor = start_logging(settings, quiet=True)
         if sys.stderr.isatty():
             say("Checking. This takes as long as the slowest server or model does.")
-        findings = await _examine(settings, redactor)
+        findings = await _examine(settings, channel, redactor)
     if arguments.json:
         checks = [finding.model_dump() for finding in findings]
         print_json({"ok": passed(findings), "checks": redactor.json(checks)})
@@ -52,7 +55,7 @@ async def doctor(arguments: Namespace) -> Exit:
     return Exit.OK if passed(findings) else Exit.ERROR
 
 
-async def _examine(settings: Settings, redactor: Redactor) -> list[Finding]:
+async def _examine(settings: Settings, channel: str | None, redactor: Redactor) -> list[Finding]:
     path = settings.okayed_config
     try:
         config = find_config(settings, in_playground=not settings.slack_bot_token)
@@ -60,9 +63,19 @@ async def _examine(settings: Settings, redactor: Redactor) -> list[Finding]:
     except UserError as error:
         config, loaded = Config(), fail("configuration", error)
     temporal, slack, model, tools = await asyncio.gather(
-        _temporal(settings), _slack(settings, config), check_the_model(settings), _tools(config, redactor)
+        _temporal(settings),
+        _slack(settings, config, channel),
+        check_the_model(settings),
+        _tools(config, redactor),
     )
-    return [*temporal, *slack, *model, loaded, *tools]
+    return [*_disk(settings), *temporal, *slack, *model, loaded, *tools]
+
+
+def _disk(settings: Settings) -> list[Finding]:
+    if settings.temporal_address and settings.slack_bot_token:  # Nothing is stored in the data folder.
+        return []
+    problem = disk_problem(folder := settings.okayed_data_dir)
+    return [fail("disk", problem) if problem else ok("disk", f"{folder} has room")]
 
 
 async def _temporal(settings: Settings) -> list[Finding]:
@@ -104,7 +117,7 @@ async def _tried(check: str, work: Awaitable[object], if_it_works: str) -> Findi
     return ok(check, if_it_works)
 
 
-async def _slack(settings: Settings, config: Config) -> list[Finding]:
+async def _slack(settings: Settings, config: Config, channel: str | None) -> list[Finding]:
     findings: list[Finding] = []
     try:
         if settings.slack_mode == "none":
@@ -122,6 +135,10 @@ async def _slack(settings: Settings, config: Config) -> list[Finding]:
             directory = Directory(client) if token[0].result == "ok" else None
         if settings.slack_app_token:
             findings += await check_app_token(client, settings.slack_app_token.get_secret_value())
+        if channel and directory:
+            findings += await check_channel(directory, channel, settings.slack_command)
+        elif channel:
+            findings.append(fail("channel", "It cannot be tried without a bot token. Run `okayed setup`."))
         needs = map(config.approval.requirement, config.approval.rules)
         names = [name for need in needs for name in (*need.approvers, *need.escalate_to)]
         names += [*(config.approval.approvers or ()), *groups_named(config)]

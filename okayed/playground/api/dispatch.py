@@ -21,7 +21,7 @@ class Method(NamedTuple):
     run: Callable[[Arguments], Json]
     per_minute: int
     scope: str | None = None  # None also where the scope depends on the kind of conversation.
-    token: str = "bot"
+    token: str | None = "bot"
 
 
 @dataclass
@@ -67,7 +67,8 @@ class Api:
         if not (method := self._methods.get(name)):
             raise ApiError("unknown_method")
         token = request.headers.get("Authorization", "").removeprefix("Bearer ") or args.text("token")
-        if token != (tokens := self._workspace.secrets)[method.token]:
+        tokens = self._workspace.secrets
+        if method.token and token != tokens[method.token]:
             known = token in (tokens["bot"], tokens["app"])
             raise ApiError("not_allowed_token_type" if known else "invalid_auth" if token else "not_authed")
         if method.scope:
