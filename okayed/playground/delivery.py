@@ -16,6 +16,7 @@ from okayed.playground.faults import Faults
 from okayed.playground.sample import APP, BOT, TEAM
 from okayed.playground.text import Json
 from okayed.playground.workspace import new_id
+from shared.tasks import Tasks
 
 MOST_SOCKETS = 10
 
@@ -36,6 +37,7 @@ class AppSocket:
     ws: web.WebSocketResponse
     transport: asyncio.Transport
     silent: bool = False
+    pongs: int = 0
 
 
 class EventDelivery:
@@ -51,6 +53,7 @@ class EventDelivery:
         self._tickets: set[str] = set()
         self._acks: dict[str, asyncio.Future[Json]] = {}
         self._events: set[asyncio.Task[None]] = set()
+        self._pongs = Tasks()
         self._closing = asyncio.Event()
         self._http: ClientSession | None = None
 
@@ -86,11 +89,18 @@ class EventDelivery:
             if socket.silent:
                 continue
             if frame.type is WSMsgType.PING:
-                await socket.ws.pong(frame.data)
+                self._pongs.spawn(self._pong(socket, frame.data))
             elif frame.type is WSMsgType.TEXT:
                 ack = frame.json()
                 if (waiting := self._acks.get(ack.get("envelope_id"))) and not waiting.done():
                     waiting.set_result(ack.get("payload") or {})
+
+    async def _pong(self, socket: AppSocket, data: bytes) -> None:
+        await asyncio.sleep(float(self._faults.strike("delay_pong", "pong")))
+        with suppress(ConnectionError):
+            await socket.ws.pong(data)
+            socket.pongs += 1
+        self._touch()
 
     def drop_sockets(self) -> None:
         for socket in self.sockets:
@@ -195,5 +205,6 @@ class EventDelivery:
         for task in self._events:
             task.cancel()
         await self.settle()
+        await self._pongs.stop()
         if self._http:
             await self._http.close()

@@ -73,6 +73,9 @@ class Faults:
         """Cut the socket just after it carries an `events_api`, `interactive` or `slash_commands`."""
         return self._add(Fault("drop_socket", envelope, 1, **when))
 
+    def delay_pong(self, seconds: float, **when: Unpack[When]) -> Fault:
+        return self._add(Fault("delay_pong", "*", seconds, **when))
+
     def clear(self) -> None:
         self._faults.clear()
 

@@ -7,15 +7,17 @@ import aiohttp
 import pytest
 from prometheus_client import REGISTRY
 from pydantic import SecretStr
+from structlog.testing import capture_logs
 
 from bot.slack.app import running_bot
-from okayed.parts import pointed_at
+from okayed.parts import pointed_at, running_parts
 from okayed.playground.errors import NotAcknowledged
 from shared.errors import UserError
 from shared.slack.client import slack_client, slack_session
 from shared.slack.directory import Directory
 from shared.temporal.connection import connect
 from shared.temporal.runs import Runs
+from shared.text.redact import Redactor
 from tests.support.door import answer_to, finished_run, guidance, started
 from tests.support.gateway import SERVER_NAME, gateway, write_certificates
 from tests.support.model import KEY, http_error
@@ -24,10 +26,11 @@ from tests.support.temporal import eventually, free_port
 
 
 @asynccontextmanager
-async def lone_bot(settings):
+async def lone_bot(settings, **options):
     async with slack_session() as session:
         runs = Runs(await connect(settings), settings.temporal_task_queue)
-        async with running_bot(settings, runs, Directory(slack_client(settings, session))) as is_connected:
+        directory = Directory(slack_client(settings, session))
+        async with running_bot(settings, runs, directory, **options) as is_connected:
             yield is_connected
 
 
@@ -42,7 +45,7 @@ async def test_a_bad_token_is_named_at_the_start(settings, slack, setting, token
 
 
 async def test_a_dropped_replaced_or_silent_socket_is_rebuilt(settings, slack):
-    async with lone_bot(pointed_at(settings, slack)) as is_connected:
+    async with lone_bot(pointed_at(settings, slack), silence=2) as is_connected:
         outage = slack.faults.outage("apps.connections.open")
         slack.delivery.drop_sockets()
         await slack.wait_for(lambda: outage.hits, "an attempt to reconnect")
@@ -56,6 +59,41 @@ async def test_a_dropped_replaced_or_silent_socket_is_rebuilt(settings, slack):
             lambda: [each.silent for each in slack.delivery.sockets] == [False], "one socket"
         )
         assert "Only a button approves" in await answer_to(slack.requester, "help")
+
+
+@pytest.mark.parametrize("method", ["auth.test", "apps.connections.open"])
+async def test_with_slack_down_at_the_start_the_rest_works_and_the_bot_follows(stack, slack, method):
+    outage = slack.faults.outage(method)
+    app = await stack(slack=slack, parts=[])
+    parts = running_parts(app.settings, ["worker", "bot", "api"], Redactor())
+    async with parts as running, aiohttp.ClientSession() as session:
+        async with session.get(f"{app.url}/readyz") as answer:
+            assert (answer.status, "Not ready: slack." in await answer.text()) == (503, True)
+        await app.wait_for(await app.start_run(), "awaiting_approval")
+        outage.stop()
+        await eventually(running.checks["slack"], 60)
+        await slack.wait_for_bot()
+        assert "Only a button approves" in await answer_to(slack.requester, "help")
+
+
+async def test_reconnecting_waits_as_long_as_slack_asks(settings, slack):
+    async with lone_bot(pointed_at(settings, slack)):
+        await slack.wait_for_bot()
+        slack.faults.rate_limit("apps.connections.open", retry_after=1, times=1)
+        slack.delivery.drop_sockets()
+        await slack.wait_for(lambda: slack.delivery.connections == 2, "a new socket")
+    _, refused, granted = (call for call in slack.calls if call.method == "apps.connections.open")
+    assert granted.started >= refused.started + 1  # A slow machine only makes it later.
+
+
+async def test_a_late_pong_costs_no_connection_and_another_bot_is_mentioned_once(settings, slack):
+    slack.faults.delay_pong(5.5)
+    with capture_logs() as logs:
+        async with lone_bot(pointed_at(settings, slack)), lone_bot(pointed_at(settings, slack)):
+            await slack.wait_for_bot(sockets=2)
+            await slack.wait_for(lambda: all(each.pongs for each in slack.delivery.sockets), "the pongs")
+            assert slack.delivery.connections == len(slack.delivery.sockets) == 2
+    assert [line["log_level"] for line in logs if "shares" in line["event"]] == ["info"]
 
 
 async def test_signed_http_carries_a_whole_run_and_refuses_the_unsigned(stack, slack):
