@@ -228,8 +228,8 @@ async def test_the_state_file_is_whole_once_a_post_is_acknowledged(tmp_path):
         await before.requester.delete(await before.requester.reply(root, "Gone"))
         await post(before, thread_ts=root.ts, blocks=[buttons("Approve")])
         left = shutil.copy(tmp_path / "state", tmp_path / "left")  # What kill -9 would leave.
-    with left.open("a") as file:
-        file.write('["message", "torn')
+    torn = '["message", "CINCIDENTS/1.2", {"text": ["a", "b", "c"], "to'
+    left.write_text("nonsense\n" + "".join(torn + line for line in left.read_text().splitlines(True)) + torn)
     async with Slack(state_file=left) as after:
         assert [each.raw for each in after.messages()] == [each.raw for each in before.messages()]
         assert after.live_buttons(root) == ["Approve"]
@@ -237,11 +237,10 @@ async def test_the_state_file_is_whole_once_a_post_is_acknowledged(tmp_path):
     assert left.stat().st_mode & 0o777 == 0o600
 
 
-async def test_a_busy_port_and_a_damaged_state_file_name_their_fix(slack, tmp_path):
-    (damaged := tmp_path / "state").write_text("nonsense\n")
+async def test_a_busy_port_and_an_unusable_state_file_name_their_fix(slack, tmp_path):
     for options, fix in (
         ({"port": slack.port}, "OKAYED_PLAYGROUND_PORT"),
-        ({"state_file": damaged}, "Delete"),
+        ({"state_file": tmp_path}, "OKAYED_DATA_DIR"),
     ):
         with pytest.raises(UserError, match=fix):
             await Slack(**options).__aenter__()
