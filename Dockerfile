@@ -17,10 +17,10 @@ shutil.copy(asyncio.run(temporal_binary()), '/opt/okayed/bin/temporal')"
 
 FROM base
 COPY --from=build /opt/okayed /opt/okayed
-RUN useradd --create-home --uid 10001 okayed && install -d -o okayed -g okayed -m 700 /data
+RUN useradd --create-home --uid 10001 okayed && install -d -o okayed -g okayed -m 700 /data && mkdir /config
 USER 10001
 WORKDIR /home/okayed
-ENV USER=okayed OKAYED_DATA_DIR=/data OKAYED_CONFIG=/config/okayed.toml METRICS_PORT=9464
+ENV USER=okayed OKAYED_DATA_DIR=/data OKAYED_CONFIG_DIR=/config METRICS_PORT=9464
 HEALTHCHECK --interval=5s --timeout=4s --start-period=60s \
     CMD ["sh", "-c", "curl -fsS --noproxy '*' http://127.0.0.1:$METRICS_PORT/readyz"]
 # tini reaps what tools leave behind, and passes SIGTERM to okayed alone, so a running write goes on.

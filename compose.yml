@@ -3,7 +3,8 @@
 name: okayed
 
 x-settings: &settings
-  OKAYED_CONFIG: /config/okayed.toml
+  OKAYED_CONFIG_DIR: /config
+  OKAYED_CONFIG: "" # A path in .env is the host's.
   OKAYED_DATA_DIR: /data
   OKAYED_TEMPORAL_PORT: "7233"
   OKAYED_PLAYGROUND_PORT: ${OKAYED_PLAYGROUND_PORT:-3100}

@@ -1,16 +1,20 @@
-"""How long a serving process does without Temporal, at its start and afterwards."""
+"""How a serving process does without Temporal, or without room for its data."""
 
 import asyncio
 import time
+from pathlib import Path
 from typing import NoReturn
 
 import structlog
 from temporalio.client import Client
 
+from okayed.embedded.disk import disk_problem
 from shared.errors import UserError
 from shared.settings import Settings
 from shared.temporal.connection import Unreachable, connect
 from shared.temporal.namespace import answers
+
+DISK_SECONDS = 2
 
 log = structlog.get_logger(__name__)
 
@@ -47,3 +51,20 @@ async def fail_once_lost(settings: Settings, client: Client) -> NoReturn:
                 f"Temporal at {settings.temporal_target} has not answered for {settings.temporal_wait:g} s "
                 "(TEMPORAL_WAIT). `okayed doctor` says why. Then start okayed again: the runs carry on."
             )
+
+
+async def has_room(folder: Path) -> bool:
+    return not await asyncio.to_thread(disk_problem, folder)
+
+
+async def watch_disk(folder: Path) -> NoReturn:
+    """The server's own errors go to its log, on the disk that is full."""
+    last = None
+    while True:
+        problem = await asyncio.to_thread(disk_problem, folder)
+        if problem and not last:
+            log.error("disk_is_full", problem=problem)
+        elif last and not problem:
+            log.info("disk_has_room_again")
+        last = problem
+        await asyncio.sleep(DISK_SECONDS)

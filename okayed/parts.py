@@ -11,12 +11,14 @@ from temporalio.client import Client
 from bot.api import running_api
 from bot.slack.app import running_bot
 from okayed.configuration import find_config
-from okayed.outages import connect_when_up
+from okayed.installation import Installation, leave_note, refuse_takeover
+from okayed.outages import connect_when_up, has_room, watch_disk
 from okayed.playground import Playground
 from shared.health import Check, serve_health
 from shared.settings import Settings
 from shared.slack.client import slack_client, slack_session
 from shared.slack.directory import Directory
+from shared.tasks import alongside
 from shared.temporal.namespace import answers, ensure_search_attributes
 from shared.temporal.runs import Runs
 from shared.text.redact import Redactor
@@ -45,14 +47,20 @@ async def running_parts(
     config = find_config(settings, in_playground=in_playground) if "worker" in parts else None
     client = await connect_when_up(settings)
     await ensure_search_attributes(client)
+    runs = Runs(client, settings.temporal_task_queue, eager=config is not None)
+    installation = Installation.of(settings, parts)
+    if not settings.okayed_take_over:
+        await refuse_takeover(runs, installation)
     running = Running(client)
     async with AsyncExitStack() as stack:
+        if in_playground or "temporal" in parts or not settings.temporal_address:
+            stack.enter_context(alongside(watch_disk(settings.okayed_data_dir)))
+            running.checks["disk"] = partial(has_room, settings.okayed_data_dir)
         if in_playground:
             playground = await stack.enter_async_context(_playground(settings))
             settings = pointed_at(settings, playground)
             running.places["Playground"] = playground.link
         running.checks["temporal"] = partial(answers, client)
-        runs = Runs(client, settings.temporal_task_queue, eager=config is not None)
         directory = None
         if settings.slack_bot_token:
             session = await stack.enter_async_context(slack_session())
@@ -67,6 +75,8 @@ async def running_parts(
             if not in_playground:
                 running.places["Slack"] = (
                     f"{(await directory.workspace()).url} (type {settings.slack_command} help)"
+                    if await running.checks["slack"]()
+                    else "not answering; okayed connects when it is back"
                 )
         if "api" in parts:
             running.places["REST"] = await stack.enter_async_context(
@@ -76,6 +86,7 @@ async def running_parts(
             await stack.enter_async_context(
                 serve_health(settings.http_host, settings.metrics_port, running.checks)
             )
+        await leave_note(runs, installation)  # Last, so that a start that fails changes nothing.
         yield running
 
 
@@ -90,7 +101,6 @@ def pointed_at(settings: Settings, playground: Playground) -> Settings:
 
 
 def _playground(settings: Settings) -> Playground:
-    settings.okayed_data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     return Playground(
         port=settings.okayed_playground_port,
         # In a container, loopback is out of the browser's reach. The published port keeps it local.

@@ -17,6 +17,8 @@ async def serve(settings: Settings, parts: Collection[str] = (), *, temporal_hos
         parts = [part for part in EVERYTHING if part != "temporal" or not settings.temporal_address]
     if "bot" in parts:
         _ = settings.slack_mode  # Half a configuration is refused before anything starts.
+    if "worker" in parts:
+        _ = settings.config_file
     life = asyncio.create_task(_live(settings, parts, temporal_host))
     is_stopping = False
 
@@ -63,12 +65,7 @@ async def _live(settings: Settings, parts: Collection[str], temporal_host: str) 
             settings = settings.with_embedded_temporal(temporal.address)
         running = await stack.enter_async_context(running_parts(settings, parts, redactor))
         _announce(temporal, running.places)
-        if not temporal:
-            await fail_once_lost(settings, running.client)
-        code = await temporal.exited()
-        raise UserError(
-            f"The embedded Temporal server stopped ({code}); see {temporal.log}. Start okayed again."
-        )
+        await fail_once_lost(settings, running.client)
 
 
 def _wants_ui(settings: Settings) -> bool:

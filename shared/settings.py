@@ -153,8 +153,15 @@ class Settings(BaseModel, hide_input_in_errors=True, extra="forbid"):
         default_factory=lambda: user_data_path("okayed"),
         description="Where the embedded server keeps its runs. Unset, your user data folder.",
     )
+    okayed_config_dir: UserPath = Field(
+        default=Path(), description="The folder in which okayed.toml is looked for. It need not hold one."
+    )
     okayed_config: UserPath = Field(
-        default=Path("okayed.toml"), description="The file of tools, approval rules and runbooks."
+        default_factory=lambda settings: settings["okayed_config_dir"] / "okayed.toml",
+        description="The file of tools, approval rules and runbooks, which must exist. Unset, okayed.toml.",
+    )
+    okayed_take_over: bool = Field(
+        default=False, description="Serve runs that another installation served last. Set it for one start."
     )
     okayed_encryption_keys: SecretStr | None = Field(
         default=None,
@@ -173,6 +180,21 @@ class Settings(BaseModel, hide_input_in_errors=True, extra="forbid"):
         """Credentials for another Temporal may be in the same file, and are not for this one."""
         unset = dict.fromkeys(name for name, _ in self if name.startswith(_REMOTE_ONLY))
         return self.model_copy(update={**unset, "temporal_address": address})
+
+    @property
+    def config_file(self) -> Path | None:
+        """Checked only when read, since only a worker needs the file."""
+        if os.path.exists(self.okayed_config):
+            return self.okayed_config
+        if "okayed_config" in self.model_fields_set:
+            name, path = "OKAYED_CONFIG", self.okayed_config
+        elif not os.path.isdir(self.okayed_config_dir):
+            name, path = "OKAYED_CONFIG_DIR", self.okayed_config_dir
+        else:
+            return None
+        raise UserError(
+            f"{name} names {path.absolute()}, which cannot be found. Correct it, or leave it unset."
+        )
 
     @property
     def slack_mode(self) -> Literal["none", "socket", "http"]:

@@ -57,7 +57,7 @@ class Cluster:
     def __init__(self, source: Path, folder: Path, env: dict[str, str]) -> None:
         self.kills = Counter(dict.fromkeys((*PROCESSES, SERVER), 0))
         self.freezes = 0
-        self.exits: Counter[str] = Counter()  # Of their own accord, such as on booting with Slack down.
+        self.exits: Counter[str] = Counter()  # Of their own accord, and not by a blow.
         self._folder, port = folder, free_port()
         self._env = {
             name: value
@@ -96,9 +96,9 @@ class Cluster:
         await self.ready("temporal" if name == SERVER else name)
         self.note(f"kill -9 {name}")
         if name == SERVER:
-            (server,) = psutil.Process(self._running["temporal"].pid).children()
-            server.kill()
-            self._ready.discard("temporal")
+            for server in await eventually(lambda: psutil.Process(self._running["temporal"].pid).children()):
+                with suppress(psutil.NoSuchProcess):
+                    server.kill()
         else:
             self._signal(name, signal.SIGKILL)
         self.kills[name] += 1

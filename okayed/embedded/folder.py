@@ -9,6 +9,7 @@ import psutil
 from filelock import FileLock, Timeout
 
 from okayed.embedded.binary import SERVER_VERSION
+from okayed.embedded.disk import disk_problem
 from shared.errors import UserError
 
 
@@ -17,6 +18,7 @@ class Folder:
         self.path = path
         self.database = path / "temporal.db"
         self.log = path / "server.log"
+        self.previous_log = path / "server.previous.log"
         self.pid_file = path / "server.pid"
 
     def orphan(self) -> psutil.Process | None:
@@ -52,6 +54,7 @@ def claim(data_dir: Path) -> Iterator[Folder]:
             path.mkdir(exist_ok=True)
             path.chmod(0o700)  # The server makes its files world-readable, and so may a restore.
             stack.enter_context(FileLock(path / "lock", blocking=False, thread_local=False))
+            _check_version(path / "version")
         except Timeout:
             raise UserError(
                 f"Another okayed is already running on the data folder {data_dir}. Stop it, "
@@ -59,10 +62,10 @@ def claim(data_dir: Path) -> Iterator[Folder]:
             ) from None
         except OSError as error:
             raise UserError(
-                f"Cannot use the data folder {data_dir} ({error.strerror}). "
+                disk_problem(data_dir)
+                or f"Cannot use the data folder {data_dir} ({error.strerror}). "
                 "Set OKAYED_DATA_DIR to a folder that you can write to."
             ) from None
-        _check_version(path / "version")
         yield Folder(path)
 
 

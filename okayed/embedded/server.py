@@ -2,27 +2,33 @@
 
 import asyncio
 import json
+import logging
 import os
 import socket
 import subprocess
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
+from typing import NoReturn
 
 import psutil
 
 from okayed.embedded.binary import temporal_binary
+from okayed.embedded.disk import disk_problem
 from okayed.embedded.folder import Folder, claim
 from shared.errors import UserError
 from shared.settings import Settings
+from shared.tasks import alongside
 
 RETENTION = timedelta(days=3650)
 UI_PORT_OFFSET = 1000
 _START_SECONDS = 60
 _STOP_SECONDS = 5
+_RETRY_SECONDS = 3
+
+log = logging.getLogger(__name__)  # structlog is slow to import.
 
 _DYNAMIC_CONFIG = {
     # Most of a run's latency on a default server is these two.
@@ -49,53 +55,90 @@ _DYNAMIC_CONFIG = {
 }
 
 
-@dataclass(frozen=True)
 class EmbeddedServer:
-    address: str
-    ui_url: str | None
-    log: Path
-    _process: subprocess.Popen[bytes]
+    _process: subprocess.Popen[bytes] | None = None
+
+    def __init__(self, folder: Folder, settings: Settings, *, host: str, ui: bool) -> None:
+        self._folder, self._settings, self._host = folder, settings, host
+        self._reachable = "127.0.0.1" if host == "0.0.0.0" else host
+        self._port = settings.okayed_temporal_port
+        self._ui_port = self._port + UI_PORT_OFFSET if ui else None
+        self.address = f"{self._reachable}:{self._port}"
+        self.ui_url = f"http://{self._reachable}:{self._ui_port}" if ui else None
+        self.log = folder.log
 
     @property
-    def pid(self) -> int:
-        return self._process.pid
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
 
-    async def exited(self) -> int:
-        """Wait for the server to end, and give its exit code."""
-        while (code := self._process.poll()) is None:  # noqa: ASYNC110
-            await asyncio.sleep(0.1)
-        return code
+    async def start(self) -> None:
+        folder, program = self._folder, await temporal_binary()
+        if orphan := folder.orphan():
+            await _kill(orphan)
+        if problem := disk_problem(self._settings.okayed_data_dir):
+            raise UserError(problem)
+        _require_free(
+            self._host, self._port, "To use the Temporal server that is there, set TEMPORAL_ADDRESS."
+        )
+        if self._ui_port:
+            _require_free(self._host, self._ui_port, "To do without the Web UI, set TEMPORAL_UI=false.")
+        folder.forget_members()
+        self._process = _spawn(program, folder, self._settings, host=self._host, ui=bool(self._ui_port))
+        folder.pid_file.write_text(str(self._process.pid))
+        await _until_listening(self._process, folder, self._reachable, self._ui_port or self._port)
+
+    async def keep_running(self) -> NoReturn:
+        """A write that is running has nowhere else to record its outcome."""
+        while True:
+            assert self._process
+            while (code := self._process.poll()) is None:  # noqa: ASYNC110
+                await asyncio.sleep(0.1)
+            log.warning(
+                "The embedded Temporal server stopped (%s), and is started again. Its errors are kept in %s.",
+                code,
+                self._folder.previous_log,
+            )
+            while not await self._start_again():  # noqa: ASYNC110
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def stop(self) -> None:
+        if process := self._process:
+            process.terminate()
+            try:
+                with suppress(subprocess.TimeoutExpired):
+                    await asyncio.to_thread(process.wait, _STOP_SECONDS)
+            finally:
+                process.kill()
+                process.wait()
+
+    async def _start_again(self) -> bool:
+        try:
+            await self.start()
+        except (UserError, OSError) as error:
+            log.error("The embedded Temporal server is down, and will be tried again. %s", error)
+            await self.stop()
+            return False
+        return True
 
 
 @asynccontextmanager
 async def embedded_temporal(
     settings: Settings, *, ui: bool, host: str = "127.0.0.1"
 ) -> AsyncIterator[EmbeddedServer]:
-    """Run the server for the length of the block, which starts once it is ready for runs.
+    """Keep the server running for the length of the block, which starts once it is ready for runs.
 
     On a usual start the server is spawned before this first suspends. A caller that enters it in a task
     and yields once can do its own slow imports during the boot.
     """
-    port = settings.okayed_temporal_port
     with claim(settings.okayed_data_dir) as folder:
-        program = await temporal_binary()
-        if orphan := folder.orphan():
-            await _kill(orphan)
-        _require_free(host, port, "To use the Temporal server that is there, set TEMPORAL_ADDRESS.")
-        if ui:
-            _require_free(host, port + UI_PORT_OFFSET, "To do without the Web UI, set TEMPORAL_UI=false.")
-        folder.forget_members()
-        process = _spawn(program, folder, settings, host=host, ui=ui)
+        server = EmbeddedServer(folder, settings, host=host, ui=ui)
         try:
-            folder.pid_file.write_text(str(process.pid))
-            reachable = "127.0.0.1" if host == "0.0.0.0" else host
-            ui_url = f"http://{reachable}:{port + UI_PORT_OFFSET}" if ui else None
-            server = EmbeddedServer(f"{reachable}:{port}", ui_url, folder.log, process)
-            await _until_listening(process, folder, reachable, port + UI_PORT_OFFSET if ui else port)
+            await server.start()
             await _prepare_namespace(server.address, settings.temporal_namespace)
-            yield server
+            with alongside(server.keep_running()):
+                yield server
         finally:
-            await _stop(process)
+            await server.stop()
 
 
 def _require_free(host: str, port: int, alternative: str) -> None:
@@ -122,13 +165,13 @@ def _spawn(
     ]
     inherited = {name: os.environ[name] for name in ("HOME", "TMPDIR", "USER") if name in os.environ}
     if folder.log.exists():
-        folder.log.replace(folder.log.with_suffix(".previous.log"))
-    with folder.log.open("wb") as log:
+        folder.log.replace(folder.previous_log)
+    with folder.log.open("wb") as output:
         return subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
+            stdout=output,
+            stderr=output,
             env={**inherited, "TEMPORAL_VERSION_CHECK_DISABLED": "true"},
             start_new_session=True,  # Ctrl-C must not reach it while the worker is still draining.
         )
@@ -173,13 +216,3 @@ async def _kill(orphan: psutil.Process) -> None:
         orphan.kill()
         while orphan.status() != psutil.STATUS_ZOMBIE or orphan.num_threads() > 1:  # noqa: ASYNC110
             await asyncio.sleep(0.01)
-
-
-async def _stop(process: subprocess.Popen[bytes]) -> None:
-    process.terminate()
-    try:
-        with suppress(subprocess.TimeoutExpired):
-            await asyncio.to_thread(process.wait, _STOP_SECONDS)
-    finally:
-        process.kill()
-        process.wait()

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
-from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeNamespaceResponse
 from temporalio.client import Client
 from temporalio.common import SearchAttributeKey
 from temporalio.service import RPCError, RPCStatusCode
@@ -38,11 +38,14 @@ async def ensure_search_attributes(client: Client) -> None:
         await asyncio.sleep(0.05)
 
 
+async def describe(client: Client) -> DescribeNamespaceResponse:
+    request = DescribeNamespaceRequest(namespace=client.namespace)
+    return await client.workflow_service.describe_namespace(request, retry=True, timeout=_TIMEOUT)
+
+
 async def retention(client: Client) -> timedelta:
     """How long a closed run is kept."""
-    request = DescribeNamespaceRequest(namespace=client.namespace)
-    answer = await client.workflow_service.describe_namespace(request, retry=True, timeout=_TIMEOUT)
-    return answer.config.workflow_execution_retention_ttl.ToTimedelta()
+    return (await describe(client)).config.workflow_execution_retention_ttl.ToTimedelta()
 
 
 async def answers(client: Client) -> bool:

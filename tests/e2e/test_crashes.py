@@ -1,12 +1,13 @@
 """Real processes, killed at the worst moments."""
 
-from signal import SIGCONT, SIGINT, SIGSTOP, SIGTERM
+import os
+from signal import SIGCONT, SIGINT, SIGKILL, SIGSTOP, SIGTERM
 
 import psutil
 import pytest
 
 from tests.support.processes import env_of
-from tests.support.slack import BOT, RemoteSlack
+from tests.support.slack import BOT, ONCALL, RemoteSlack
 from tests.support.stack import run_id
 from tests.support.temporal import eventually
 from tests.support.tools import APPROVAL
@@ -44,13 +45,32 @@ async def test_after_kill_9_the_old_button_works_and_nothing_is_posted_twice(pro
     assert not any(child.is_running() for child in children)
 
 
-async def test_half_a_slack_configuration_is_refused_naming_the_fix(processes):
-    refused = await processes.run(SLACK_BOT_TOKEN="xoxb-1234-abcdefgh")
-    assert (refused.code != 0, "SLACK_APP_TOKEN" in refused.err, "Traceback" in refused.err) == (
-        True,
-        True,
-        False,
-    )
+async def test_a_server_that_dies_during_a_write_is_started_again_to_record_it(processes, tools):
+    config = APPROVAL + RUNBOOK + tools.command("migrate") + tools.command("announce")
+    (processes.folder / "okayed.toml").write_text(config)
+    okayed = await processes.serve()
+    slack = RemoteSlack(okayed.playground_link)
+    await slack.wait_for_bot()
+    await slack.send("/agent run fix")
+    tools.block("migrate")
+    await slack.click(await slack.wait_for_message(button="Approve"), "Approve", user=ONCALL)
+    await eventually(tools.calls)
+
+    os.kill(int((processes.folder / "data/temporal/server.pid").read_text()), SIGKILL)
+    tools.release("migrate")
+    await slack.wait_for_message("Receipt")
+    assert [tool for tool, _ in tools.calls()] == ["migrate", "announce"]
+    assert "is started again" in okayed.output
+
+
+@pytest.mark.parametrize(
+    ("env", "named"),
+    [({"SLACK_BOT_TOKEN": "xoxb-1"}, "SLACK_APP_TOKEN"), ({"OKAYED_CONFIG": "opps/okayed.toml"}, "opps/")],
+)
+async def test_a_wrong_setting_is_refused_before_anything_starts(processes, env, named):
+    refused = await processes.run(**env)
+    assert (refused.code, named in refused.err, "Traceback" in refused.err) == (1, True, False)
+    assert not (processes.folder / "data").exists()
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from signal import SIGKILL, SIGTERM
@@ -66,9 +67,11 @@ class Server:
 
     async def kill(self, *, children=False):
         """kill -9. An embedded Temporal server is a child."""
-        for child in psutil.Process(self.pid).children() if children else ():
-            child.kill()
-        await self.stop(SIGKILL)
+        doomed = psutil.Process(self.pid).children() if children else ()
+        await self.stop(SIGKILL)  # First, or it would start its server again.
+        for child in doomed:
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
 
 
 class Processes:

@@ -70,7 +70,7 @@ def settings(temporal_server, tmp_path):
         temporal_address=temporal_server.address,
         temporal_task_queue=f"test-{uuid.uuid4()}",
         okayed_data_dir=tmp_path / "data",
-        okayed_config=tmp_path / "okayed.toml",
+        okayed_config_dir=tmp_path,
     )
 
 

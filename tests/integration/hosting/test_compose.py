@@ -17,7 +17,8 @@ SERVICES = COMPOSE["services"]
 
 
 def settings_of(service):
-    return Settings(**{name.lower(): value for name, value in SERVICES[service]["environment"].items()})
+    environment = SERVICES[service]["environment"]
+    return Settings(**{name.lower(): value for name, value in environment.items() if value})
 
 
 @pytest.mark.parametrize("service", SERVICES)

@@ -1,7 +1,6 @@
 import asyncio
 import os
 import shutil
-import signal
 import socket
 import sqlite3
 import stat
@@ -29,7 +28,7 @@ from shared.settings import Settings
 async def main():
     async with embedded_temporal(Settings.model_validate_json(sys.argv[1]), ui=False) as server:
         print(server.pid, flush=True)
-        await server.exited()
+        await asyncio.Event().wait()
 
 asyncio.run(main())
 """
@@ -101,8 +100,6 @@ async def test_an_orphan_is_replaced_and_its_runs_are_kept(own):
             assert await has_run(own, "before")
             async with aiohttp.ClientSession() as http, http.get(server.ui_url) as page:
                 assert page.status == 200
-            os.kill(server.pid, signal.SIGKILL)
-            assert await server.exited() == -signal.SIGKILL
     finally:
         with suppress(ProcessLookupError):
             holder.kill()

@@ -81,6 +81,22 @@ def test_a_bad_value_is_named_and_never_quoted(text, error):
     assert "hunter2" not in str(refusal.value).lower()
 
 
+@pytest.mark.parametrize(
+    "text", ["OKAYED_CONFIG=okayed.toml", "OKAYED_CONFIG=opps/okayed.toml", "OKAYED_CONFIG_DIR=opps"]
+)
+def test_a_named_configuration_must_be_there(text):
+    with pytest.raises(UserError, match=f"{text.partition('=')[0]} names .* cannot be found"):
+        _ = load(text).config_file
+
+
+def test_an_unnamed_configuration_is_used_if_it_is_there():
+    Path("ops").mkdir()
+    assert load("OKAYED_CONFIG_DIR=ops").config_file is None
+    Path("ops/okayed.toml").touch()
+    assert load("OKAYED_CONFIG_DIR=ops").config_file == Path("ops/okayed.toml")
+    assert load("").config_file is None
+
+
 def test_slack_mode_follows_the_tokens():
     both = {"slack_bot_token": "xoxb-1", "slack_signing_secret": "s"}
     assert Settings().slack_mode == "none"
