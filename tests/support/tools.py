@@ -195,7 +195,9 @@ def _serve(tools, server, extra_tools, page):
         else:
             answer = {"error": {"code": -32601, "message": "Method not found"}}
         with lock:
-            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
+            # Libraries differ in where they put the id, so both orders are used.
+            envelope = {"jsonrpc": "2.0", "id": request["id"]}
+            print(json.dumps(envelope | answer if request["id"] % 2 else answer | envelope), flush=True)
 
     for line in sys.stdin:
         if "id" in (request := json.loads(line)):

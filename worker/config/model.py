@@ -87,7 +87,8 @@ class Config(Section):
         return self.servers.get(server) if dot else self.commands.get(tool)
 
     @property
-    def may_write(self) -> bool:
+    def expects_writes(self) -> bool:
+        """Going by the file alone. A server whose `reads` is "*" may yet declare one."""
         return any(not command.read for command in self.commands.values()) or any(
             "*" not in server.reads for server in self.servers.values()
         )
@@ -111,7 +112,7 @@ class Config(Section):
 
     def _approval_problems(self) -> list[str]:
         problems = []
-        if self.may_write and self.approval.approvers is None:
+        if self.expects_writes and self.approval.approvers is None:
             problems.append(
                 "approval.approvers: required, since a tool can write. Add [approval] with "
                 'approvers = ["@oncall"], or ["requester"] to let people approve their own plans.'

@@ -1,11 +1,13 @@
 """Arguments against their JSON Schema, more strictly than a server would check them."""
 
 from collections.abc import Collection, Iterator, Mapping
+from functools import cache
 from itertools import islice
 from typing import Annotated, Any
 
-from jsonschema import Draft202012Validator, SchemaError
-from jsonschema.validators import validator_for
+import regex
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError
+from jsonschema.validators import extend, validator_for
 from pydantic import AfterValidator, JsonValue
 from referencing import Registry
 from referencing.jsonschema import DRAFT202012
@@ -18,6 +20,9 @@ Schema = dict[str, Any]
 _ANNOTATIONS = ("title", "description", "default", "examples", "$defs", "$comment")
 _COMPANIONS = ("then", "else", "minContains", "maxContains")
 _KEYWORDS = (*Draft202012Validator.VALIDATORS, *_ANNOTATIONS, *_COMPANIONS)
+MATCH_SECONDS = 1
+_FORMATS = FormatChecker([])
+_FORMATS.checks("regex", regex.error)(lambda given: not isinstance(given, str) or bool(regex.compile(given)))
 
 
 def object_schema(arguments: Mapping[str, Schema]) -> Schema:
@@ -42,7 +47,11 @@ def argument_problems(
         if unknown := list(islice(_unknown_keys(given, [schema], schema, ""), 10)):
             return unknown
         # With a registry of its own, the validator fetches no remote $ref.
-        validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+        validator = _with_wider_patterns(validator_for(schema, Draft202012Validator))(
+            # A $ref to a root that names its draft would bring the stock validator back.
+            {key: value for key, value in schema.items() if key != "$schema"},
+            registry=Registry(),
+        )
         errors = (
             error
             for error in validator.iter_errors(given)
@@ -54,6 +63,37 @@ def argument_problems(
         ]
     except Exception as error:  # A server's schema can be broken in any way at all.
         return [f"the tool's schema cannot be checked ({clip(str(error), 200)}). Fix it where it is defined."]
+
+
+@cache
+def _with_wider_patterns(draft: Any) -> Any:
+    """Schemas come from every language, and Python's `re` lacks their \\p{L} and (?<name>…)."""
+
+    def pattern(_: Any, wanted: str, value: Any, schema: Schema) -> Iterator[ValidationError]:
+        if isinstance(value, str) and not _fits(wanted, value):
+            yield ValidationError(f"{value!r} does not match {wanted!r}")
+
+    def by_pattern(validator: Any, schemas: Schema, value: Any, schema: Schema) -> Iterator[ValidationError]:
+        for key in value if isinstance(value, dict) else ():
+            for wanted in (wanted for wanted in schemas if _fits(wanted, key)):
+                yield from validator.descend(value[key], schemas[wanted], path=key)
+
+    def additional(validator: Any, allowed: Any, value: Any, schema: Schema) -> Iterator[ValidationError]:
+        if isinstance(value, dict):
+            patterns = schema.get("patternProperties", ())
+            rest = {key: item for key, item in value.items() if not any(_fits(p, key) for p in patterns)}
+            named = {"properties": schema.get("properties", {})}
+            yield from draft.VALIDATORS["additionalProperties"](validator, allowed, rest, named)
+
+    keywords = {"pattern": pattern, "patternProperties": by_pattern, "additionalProperties": additional}
+    return extend(draft, keywords)  # type: ignore[no-untyped-call]
+
+
+def _fits(pattern: str, text: str) -> bool:
+    try:
+        return bool(regex.search(pattern, text, timeout=MATCH_SECONDS))
+    except regex.error:  # A server's own dialect, which is left for it to enforce.
+        return True
 
 
 def _unknown_keys(value: JsonValue, schemas: list[Any], root: Schema, path: str) -> Iterator[str]:
@@ -109,7 +149,7 @@ def _declared(schema: Schema) -> Schema:
         if key not in _KEYWORDS:
             raise ValueError(f"unknown JSON Schema key {key!r}. {suggest(key, _KEYWORDS)}")
     try:
-        Draft202012Validator.check_schema(schema)
+        Draft202012Validator.check_schema(schema, format_checker=_FORMATS)
     except SchemaError as error:
         where = ".".join(map(str, error.path))
         kinds = " Use string, integer, number, boolean, array or object." if where == "type" else ""

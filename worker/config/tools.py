@@ -1,16 +1,16 @@
 """`[servers]`, `[commands]` and `[runbooks]`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, StrictBool, model_validator
+from pydantic import Field, JsonValue, PrivateAttr, StrictBool, model_validator
 
 from shared import limits
 from worker.config import placeholders
-from worker.config.fields import Channels, Names, Seconds, Section, SimpleName, Users, Word, suggest
+from worker.config.fields import Channels, Names, Seconds, Section, SimpleName, Users, Word, matches, suggest
 from worker.config.schemas import Argument
 
 ITEM = "item"  # The placeholder for each value of a `for_each`.
@@ -39,6 +39,21 @@ class Server(Program):
     handshake: Literal["auto", "legacy"] = "auto"
     reads: Names = Field(default_factory=list)
     hide: Names = Field(default_factory=list)
+    only: Names | None = None
+    _inputs: list[str] = PrivateAttr(default_factory=list)
+
+    @property
+    def inputs(self) -> list[str]:
+        """The values of an editor's inputs that are not passwords."""
+        return self._inputs
+
+    def offers(self, tool: str) -> bool:
+        return not matches(tool, self.hide) and (self.only is None or matches(tool, self.only))
+
+    def is_read(self, tool: str, hints: Mapping[str, bool]) -> bool:
+        """A hint never makes a read. It only keeps a pattern from taking in a tool that says it writes."""
+        says_it_writes = not hints.get("read_only", not hints.get("destructive"))
+        return tool in self.reads or (matches(tool, self.reads) and not says_it_writes)
 
     @model_validator(mode="after")
     def _is_local_or_remote(self) -> Self:

@@ -27,6 +27,11 @@ _COMMON = re.compile(
 _SHORT = 8  # Under a name that does not suggest a secret.
 
 
+def workspace_of(folder: Path) -> Path:
+    """An editor keeps its file in .vscode/ or .cursor/, below the folder that it means."""
+    return folder.parent if folder.name in (".vscode", ".cursor") else folder
+
+
 class Variables:
     """Expands variables, and notes every secret that it sees."""
 
@@ -34,14 +39,20 @@ class Variables:
         self._environment = environment
         self.secrets: set[str] = set()
         self.credentials: set[str] = set()  # The secrets that say who is calling, and not where.
+        self.inputs: set[str] = set()  # Values that would be secrets, but for being declared no password.
         self.problems: list[str] = []
+        self._declared: dict[str, dict[str, Any]] = {}
+
+    def declare_inputs(self, inputs: object) -> None:
+        """What an editor would prompt for."""
+        listed = inputs if isinstance(inputs, list) else []
+        self._declared = {str(one.get("id")): one for one in listed if isinstance(one, dict)}
 
     def expand_tool(self, table: dict[str, Any], where: str, folder: Path) -> dict[str, Any]:
-        # An editor keeps its file in .vscode/ or .cursor/, below the folder that it means.
-        workspace = folder.parent if folder.name in (".vscode", ".cursor") else folder
+        workspace = workspace_of(folder)
         places = {"workspaceFolder": str(workspace), "userHome": str(Path.home())}
         expanded = dict(table)
-        for key in table.keys() & {"command", "args", "run", "env", "cwd", "url", "headers"}:
+        for key in table.keys() & {"command", "args", "run", "env", "envFile", "cwd", "url", "headers"}:
             quote = placeholders.escape if key == "run" else str
             expanded[key] = self._expand(table[key], f"{where}.{key}", places, quote)
         if isinstance(cwd := expanded.get("cwd", "."), str):
@@ -62,23 +73,27 @@ class Variables:
             named += [("token", token) for token in re.findall(r"(?i)\b(?:bearer|basic) +(\S{8,})", text)]
         for name, value in named:
             if _SECRET_NAME.search(name) and not re.match(r"--|\{[\w-]+\}$", value):
-                self._note(name, value)
+                self.note(name, value)
         for name, value in headers.items():
-            if not _PLAIN_HEADER.fullmatch(name):
-                self._note(name, value)
+            if not _PLAIN_HEADER.fullmatch(name) and value not in self.inputs:
+                self.note(name, value)
 
-    def _note(self, name: str, value: str) -> None:
+    def note(self, name: str, value: str, *, password: bool = True) -> None:
         looks_like_path = value.startswith(("/", "~/", "./", "../"))
         if _SECRET_NAME.search(name):
             # A random key can start with a slash too.
             harmless = looks_like_path and (os.path.exists(value) or bool(re.search(r"^[~.]|\.\w+$", value)))
         else:
             harmless = looks_like_path or len(value) < _SHORT
-        if value and not harmless and not _COMMON.fullmatch(value):
-            # A log takes a private key one line at a time.
-            self.secrets |= {value, *re.findall(r"(?m)^[\w+/=]{20,}(?=\r?$)", value)}
-            if _SECRET_NAME.search(name) and not _ADDRESS.search(value):
-                self.credentials.add(value)
+        if not value or harmless or _COMMON.fullmatch(value):
+            return
+        if not password and not _SECRET_NAME.search(name):
+            self.inputs.add(value)
+            return
+        # A log takes a private key one line at a time.
+        self.secrets |= {value, *re.findall(r"(?m)^[\w+/=]{20,}(?=\r?$)", value)}
+        if _SECRET_NAME.search(name) and not _ADDRESS.search(value):
+            self.credentials.add(value)
 
     def _expand(self, value: Any, where: str, places: dict[str, str], quote: Callable[[str], str]) -> Any:
         def replace(found: re.Match[str]) -> str:
@@ -87,10 +102,13 @@ class Variables:
                 return quote(found[0][1:])
             if name in places:
                 return quote(places[name])
-            if kind == "input":  # An editor would prompt for it.
+            declared = {}
+            if kind == "input":
+                declared = self._declared.get(name, {})
                 name = name.upper().replace("-", "_")
-            if given := self._environment.get(name):
-                self._note(name, given)
+            default = declared.get("default") if fallback is None else None
+            if given := self._environment.get(name) or (default and str(default)):
+                self.note(name, given, password=not declared or bool(declared.get("password")))
                 return quote(given)
             if fallback is None:
                 self.problems.append(

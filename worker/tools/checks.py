@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from shared.errors import UserError
+from shared.limits import shorten
 from shared.model.plan import MODEL_TOOLS, REQUESTER
 from worker.config import Config
 from worker.config.fields import matches, suggest
@@ -15,19 +16,15 @@ from worker.tools.toolbox import Toolbox
 def tool_warnings(toolbox: Toolbox) -> list[str]:
     config = toolbox.config
     found = list(toolbox.unavailable.values())
-    if config.approval.approvers == [] and config.may_write:
+    writes = {name: tool.schema for name, tool in toolbox.tools.items() if tool.writes}
+    if not config.approval.approvers and (writes or config.expects_writes):
         found.append(
             "approval.approvers is empty: NOBODY CAN APPROVE a write that no rule covers. "
             'Name a group or a person, such as approvers = ["@oncall"].'
         )
-    for name, server in config.servers.items():
-        offered = [tool.partition(".")[2] for tool in toolbox.tools if tool.startswith(f"{name}.")]
-        found += [
-            f"servers.{name}.reads: {pattern!r} matches none of its tools. {suggest(pattern, offered)}"
-            for pattern in server.reads
-            if name not in toolbox.unavailable and not any(matches(tool, [pattern]) for tool in offered)
-        ]
-    writes = {name: tool.schema for name, tool in toolbox.tools.items() if tool.writes}
+    for name in config.servers:
+        if name not in toolbox.unavailable:
+            found += _server_warnings(toolbox, name)
     for rule in config.approval.rules:
         known = [
             pattern
@@ -36,6 +33,25 @@ def tool_warnings(toolbox: Toolbox) -> list[str]:
         ]
         found += rule_problems(rule, known, writes)
     return [*found, *_runbook_warnings(toolbox)]
+
+
+def _server_warnings(toolbox: Toolbox, server: str) -> Iterator[str]:
+    reads = toolbox.config.servers[server].reads
+    offered = {
+        name.partition(".")[2]: tool for name, tool in toolbox.tools.items() if name.startswith(f"{server}.")
+    }
+    for pattern in reads:
+        if not any(matches(name, [pattern]) for name in offered):
+            hint = suggest(pattern, offered)
+            yield f"servers.{server}.reads: {pattern!r} matches none of its tools. {hint}"
+    if overruled := [name for name, tool in offered.items() if tool.writes and matches(name, reads)]:
+        yield (
+            f"servers.{server}.reads: a pattern matches tools that say they write, so they need approval: "
+            f"{shorten(', '.join(overruled), 500)}. Narrow the pattern, or list by name any that only reads."
+        )
+    for tool in offered.values():
+        if tool.flaw:
+            yield f"{tool.name}: {tool.flaw}"
 
 
 def _runbook_warnings(toolbox: Toolbox) -> Iterator[str]:

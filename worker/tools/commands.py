@@ -7,9 +7,8 @@ import shutil
 import signal
 import time
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass
-from tempfile import TemporaryFile
 from typing import Self
 
 from pydantic import JsonValue
@@ -19,19 +18,16 @@ from shared.text.redact import Redactor
 from worker.config import placeholders
 from worker.config.schemas import defaults, object_schema
 from worker.config.tools import Command
-from worker.tools.process import Process, excerpt, size_of
+from worker.tools.process import KEPT_BYTES, Process, excerpt
+from worker.tools.supervisor import Ending
 from worker.tools.tool import Arguments, Outcome, Reporter, Tool, parsed
 
 INHERITED = ("HOME", "LANG", "LOGNAME", "PATH", "TMPDIR", "TZ", "USER")
 WORD_BYTES = 128_000  # Linux refuses a longer argument.
-RUNAWAY_BYTES = 1_000_000_000
-_KEPT_BYTES = 24_000
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-# How a shell reports death by a signal. Not SIGHUP's 129, which is also git's status for bad usage.
-_SIGNALLED = {
-    str(128 + number): number.name
-    for number in (signal.SIGINT, signal.SIGABRT, signal.SIGKILL, signal.SIGSEGV, signal.SIGTERM)
-}
+_TIMED_OUT = 124  # The exit status of `timeout`.
+_GIT_USAGE = 129  # From any other program it is a shell's word for SIGHUP.
+_MAY_RUN = "Something that it started may still be running."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,54 +83,67 @@ class CommandTool(Tool):
         if not (program := self.program()):
             return Outcome("failed", self.missing)
         words = [word for template in self.command.run[1:] for word in _words(template, arguments)]
-        with ExitStack() as stack:
-            try:
-                process = Process(
-                    [program, *words],
-                    env=self._env(),
-                    cwd=self.command.cwd,
-                    timeout=self.timeout,
-                    files=[stack.enter_context(TemporaryFile(buffering=0)) for _ in range(3)],
-                )
-            except (OSError, ValueError) as error:
-                return Outcome("failed", self.redactor(f"{self.name} could not be started: {error}."))
-            if report:
-                stack.enter_context(alongside(self._keep_reporting(process, report)))
-            runaway = False
-            try:
-                while not runaway and not await process.ended_within(0.25):
-                    runaway = size_of(process.stdout) + size_of(process.stderr) > RUNAWAY_BYTES
-            finally:
-                await process.end()
-            return self._outcome(process, runaway).fit_to_keep(self.redactor)
+        try:
+            process = Process([program, *words], env=self._env(), cwd=self.command.cwd, timeout=self.timeout)
+        except OSError as error:
+            return self._unstarted(str(error))
+        with alongside(self._keep_reporting(process, report)) if report else nullcontext():
+            while not process.is_over:
+                try:
+                    await process.wait()
+                except asyncio.CancelledError:
+                    process.stop()
+                    if not self.writes:
+                        raise
+        return self._outcome(process).fit_to_keep(self.redactor)
 
-    def _outcome(self, process: Process, runaway: bool) -> Outcome:
-        stdout, stderr = (
-            excerpt(file, _KEPT_BYTES, self.redactor).rstrip("\r\n")
-            for file in (process.stdout, process.stderr)
-        )
+    def _unstarted(self, error: str) -> Outcome:
+        return Outcome("failed", self.redactor(f"{self.name} could not be started: {error}."))
+
+    def _outcome(self, process: Process) -> Outcome:
+        stdout, stderr = (excerpt(one, KEPT_BYTES, self.redactor).rstrip("\r\n") for one in process.outputs)
         output = "\n".join(filter(None, (stdout, stderr)))
-        ending = process.ending
-        if runaway:
-            why = "Stopped after printing more than 1 GB."
-        elif ending == "0":
+        if not (ending := process.ending):
+            why = f"Its supervisor was ended before it finished. {_MAY_RUN}"
+            return Outcome("unknown", f"{why}\n{output}".rstrip(), may_still_run=True)
+        if ending["reason"] == "unstarted":
+            return self._unstarted(ending["error"])
+        if ending["status"] == 0:
             data = parsed(stdout)
             # A reference to the whole result means what was printed, without the warnings beside it.
             return Outcome("done", output, stdout.strip() if data is None and stderr else data)
-        elif ending == "timeout":
-            why = f"Stopped at its time limit of {self.timeout:g} s."
-        elif ending in _SIGNALLED or not ending:
-            why = f"Ended by {_SIGNALLED.get(ending, 'a signal')} before it finished."
-        else:
-            return Outcome("failed", f"Exit status {ending}.\n{output}".rstrip())
-        return Outcome("unknown", f"{why}\n{output}".rstrip())
+        cut_short = self._why_cut_short(ending)
+        why = cut_short or f"Exit status {ending['status']}."
+        if not cut_short and ending["rest"] != "running":
+            return Outcome("failed", f"{why}\n{output}".rstrip())
+        if may_still_run := ending["rest"] != "ended":
+            why = f"{why} {_MAY_RUN}"
+        return Outcome("unknown", f"{why}\n{output}".rstrip(), may_still_run=may_still_run)
+
+    def _why_cut_short(self, ending: Ending) -> str | None:
+        status = ending["status"]
+        if status is None:
+            return {
+                "timeout": f"Stopped at its time limit of {self.timeout:g} s.",
+                "runaway": "Stopped after printing more than 1 GB.",
+                "stopped": "Killed before it finished. It may have done part of its work.",
+            }[ending["reason"]]
+        if status == _TIMED_OUT:
+            return f"Exit status {status}, which `timeout` gives at its time limit."
+        if status == _GIT_USAGE and os.path.basename(self.command.run[0]) == "git":
+            return None
+        number = -status if status < 0 else status - 128  # The second is how a shell reports a signal.
+        if not 0 < number < signal.NSIG:
+            return None
+        name = next((known.name for known in signal.Signals if known == number), f"signal {number}")
+        return f"Ended by {name} before it finished."
 
     async def _keep_reporting(self, process: Process, report: Reporter) -> None:
         started = time.monotonic()
         while True:
             await asyncio.sleep(min(max((time.monotonic() - started) / 10, 5), 300))
-            files = sorted((process.stdout, process.stderr), key=lambda f: os.fstat(f.fileno()).st_mtime_ns)
-            ends = [_COLOURS.sub("", excerpt(file, 2_000, self.redactor)[-1_000:]) for file in files]
+            outputs = sorted(process.outputs, key=lambda output: output["at"])
+            ends = [_COLOURS.sub("", excerpt(output, 2_000, self.redactor)[-1_000:]) for output in outputs]
             lines = [line for end in ends for line in end.splitlines() if line.strip()]
             await report(self.redactor("\n".join(lines[-5:]))[-1_000:])
 

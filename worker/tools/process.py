@@ -1,108 +1,134 @@
-"""A program in a process group of its own, under a time limit that does not depend on the worker."""
+"""A program under a supervisor, whose time limit does not depend on the worker."""
 
 import asyncio
+import json
 import os
 import signal
+import socket
 import subprocess
+import sys
+import time
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import IO
 
+from shared.tasks import alongside
 from shared.text.redact import Redactor
+from worker.tools import supervisor
+from worker.tools.supervisor import END_BYTES, Ending, Job, Output, Report
 
-GRACE_SECONDS = 2  # Between SIGTERM and SIGKILL.
-
-# A fixed script supervises, because sh starts in a millisecond and Python in twenty. The program and its
-# arguments reach it as "$@", which is never parsed. Its standard input is a file in which the first line
-# written, the exit status or "timeout", says how the program ended.
-_SUPERVISOR = f"""
-exec 3>&0 4>&2 </dev/null 2>/dev/null
-(
-  trap '' TERM
-  command -p sleep "$1"; echo timeout >&3; kill -s TERM 0
-  command -p sleep {GRACE_SECONDS}; kill -s KILL 0
-) >/dev/null &
-shift
-trap : TERM
-(exec "$@" 2>&4 3>&- 4>&-)
-echo $? >&3
-kill -s KILL 0
-"""
-
+GRACE_SECONDS = supervisor.GRACE_SECONDS
+ANSWER_SECONDS = 10  # A supervisor that is later than this counts as lost.
 # Longer than any spelling of a secret: this much is read beyond a cut, to find one that it splits.
 _MARGIN_BYTES = 16_000
+KEPT_BYTES = END_BYTES - _MARGIN_BYTES
 
 
 class Process:
-    """Output goes to files, since a pipe would stall the program with the worker and kill it with it."""
-
-    def __init__(
-        self,
-        argv: Sequence[str],
-        *,
-        env: Mapping[str, str],
-        cwd: Path,
-        timeout: float,
-        files: Sequence[IO[bytes]],
-    ) -> None:
-        self._ending, self.stdout, self.stderr = files
-        # Popen uses vfork. The event loop's own spawning would copy the worker's page tables.
-        self._child = subprocess.Popen(
-            ["/bin/sh", "-c", _SUPERVISOR, "okayed", f"{timeout:.3f}", *argv],
-            stdin=self._ending,
-            stdout=self.stdout,
-            stderr=self.stderr,
-            env=env,
-            cwd=cwd,
-            start_new_session=True,
-        )
-        waiter = ThreadPoolExecutor(1)  # The loop's own few threads must not be held for 40 minutes.
-        self._exit = asyncio.wrap_future(waiter.submit(self._child.wait))
-        waiter.shutdown(wait=False)
-
-    async def ended_within(self, seconds: float) -> bool:
-        await asyncio.wait([self._exit], timeout=seconds)
-        return self._exit.done()
-
-    async def end(self) -> None:
-        """End whatever is left of the group, politely at first."""
+    def __init__(self, argv: Sequence[str], *, env: Mapping[str, str], cwd: Path, timeout: float) -> None:
+        """Starts it without awaiting anything. If this raises OSError, nothing was started."""
+        self.outputs = [Output(kept="", size=0, at=0)] * 2
+        self.ending: Ending | None = None  # Stays None if the supervisor itself is lost.
         try:
-            if not self._exit.done():
-                self._signal(signal.SIGTERM)
-                await self.ended_within(GRACE_SECONDS)
-        finally:
-            if not self._exit.done() or not self.ending:
-                self._signal(signal.SIGKILL)
+            self._socket, self._group = _new_supervisor()
+        except OSError:  # Someone has killed the launcher. No job was sent, so trying a new one is safe.
+            self._socket, self._group = _new_supervisor()
+        job = Job(argv=[*argv], env={**env}, cwd=os.path.abspath(cwd), deadline=time.monotonic() + timeout)
+        try:
+            self._socket.settimeout(ANSWER_SECONDS)
+            self._socket.sendall(json.dumps(job).encode() + b"\n")
+        except OSError:
+            self._socket.close()
+            raise
+        self._socket.setblocking(False)
+        self._ends_by = job["deadline"] + GRACE_SECONDS
+        self._following = asyncio.create_task(self._follow())
+
+    def stop(self) -> None:
+        """End it and all that it started, politely at first."""
+        self._ends_by = min(self._ends_by, time.monotonic() + GRACE_SECONDS)
+        with suppress(OSError):
+            self._socket.send(b"!")
 
     @property
-    def ending(self) -> str:
-        """The exit status, "timeout", or nothing if the supervisor itself was killed."""
-        return os.pread(self._ending.fileno(), 32, 0).decode().partition("\n")[0]
+    def is_over(self) -> bool:
+        return self._following.done()
 
-    def _signal(self, number: int) -> None:
-        with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a group of zombies.
-            os.killpg(self._child.pid, number)
+    async def wait(self) -> None:
+        """Cancelling this leaves the program running."""
+        await asyncio.shield(self._following)
+
+    async def _follow(self) -> None:
+        received = b""
+        with self._socket, suppress(OSError):
+            while not self.ending and (chunk := await self._receive()):
+                *lines, received = (received + chunk).split(b"\n")
+                if lines:
+                    report: Report = json.loads(lines[-1])
+                    self.outputs, self.ending = report["outputs"], report["ending"]
+        if not self.ending:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._group, signal.SIGKILL)
+
+    async def _receive(self) -> bytes:
+        """Nothing if the supervisor has died, or is silent when it should have finished."""
+        with alongside(asyncio.get_running_loop().sock_recv(self._socket, 1 << 18)) as receiving:
+            while not receiving.done():
+                # Judged before the wait, so that a worker which has stalled still reads what has come.
+                is_due = time.monotonic() > self._ends_by
+                await asyncio.wait([receiving], timeout=ANSWER_SECONDS)
+                if is_due and not receiving.done():
+                    receiving.cancel()
+                    await asyncio.wait([receiving])  # The loop must let go of the socket before it is closed.
+                    return b""
+            return receiving.result()
 
 
-def size_of(file: IO[bytes]) -> int:
-    return os.fstat(file.fileno()).st_size
+def _new_supervisor() -> tuple[socket.socket, int]:
+    """The way to it, and its process id, which is also that of the command's group."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        try:
+            socket.send_fds(_launcher(), [b"?"], [theirs.fileno()])
+            if pid := _launcher().recv(32):
+                return ours, int(pid)
+            raise OSError("its supervisor could not be started")
+        except OSError:
+            ours.close()
+            _launcher().close()
+            _launcher.cache_clear()
+            raise
 
 
-def excerpt(file: IO[bytes], keep: int, redactor: Redactor) -> str:
-    """The file's text, redacted. Of a long one, about `keep` bytes from each end."""
-    size, piece = size_of(file), keep + _MARGIN_BYTES
+@cache
+def _launcher() -> socket.socket:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        subprocess.Popen(
+            [sys.executable, "-P", supervisor.__file__],
+            stdin=theirs.fileno(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+    ours.settimeout(ANSWER_SECONDS)
+    return ours
 
-    def read(start: int, length: int) -> str:
-        return redactor(os.pread(file.fileno(), length, start).decode(errors="replace"))
 
-    if size <= 2 * piece:
-        return read(0, size)
+def excerpt(output: Output, keep: int, redactor: Redactor) -> str:
+    """Its text, redacted. Of a long one, about `keep` bytes from each end."""
+    kept, piece = output["kept"].encode("latin-1"), keep + _MARGIN_BYTES
+
+    def text(part: bytes) -> str:
+        return redactor(part.decode(errors="replace"))
+
+    if output["size"] <= 2 * piece:
+        return text(kept)
     # Where a cut splits a secret, the shorter reading has half of it and the longer has none.
-    head = _shared_start(read(0, keep), read(0, piece))
-    tail = _shared_start(read(size - keep, keep)[::-1], read(size - piece, piece)[::-1])[::-1]
-    return f"{head}\n[… {size - 2 * keep:,} bytes cut …]\n{tail}"
+    head = _shared_start(text(kept[:keep]), text(kept[:piece]))
+    tail = _shared_start(text(kept[-keep:])[::-1], text(kept[-piece:])[::-1])[::-1]
+    return f"{head}\n[… {output['size'] - 2 * keep:,} bytes cut …]\n{tail}"
 
 
 def _shared_start(*texts: str) -> str:

@@ -39,7 +39,7 @@ class Outcome:
     status: Literal["done", "failed", "unknown"]
     output: str
     data: JsonValue = None
-    lost: bool = False  # The connection broke.
+    lost: bool = False  # The connection broke or the server was busy, so a read is worth another try.
     may_still_run: bool = False  # Only when unknown: it could not be made sure that the call has ended.
 
     def fit_to_keep(self, redactor: Redactor) -> "Outcome":
@@ -59,6 +59,7 @@ class Tool(ABC):
     timeout: float
     killable: bool
     target: str  # From `target_of`.
+    flaw: str = ""  # Why it cannot be called at all.
 
     @property
     def effect(self) -> Effect:
@@ -66,20 +67,28 @@ class Tool(ABC):
 
     @property
     def fingerprint(self) -> str:
-        return _digest([self.name, self.description, self.schema, self.writes, self.timeout, self.target])
+        return _digest([self.name, *self._definition(), self.writes, self.timeout, self.target])
+
+    def _definition(self) -> list[object]:
+        return [self.description, self.schema]
 
     def with_defaults(self, arguments: Arguments, pending: Collection[str] = ()) -> dict[str, JsonValue]:
         """The arguments, with any that we would add ourselves, so that a person sees them."""
         return dict(arguments)
 
     def problems(self, arguments: Arguments, pending: Collection[str] = ()) -> list[str]:
+        if self.flaw:
+            return [self.flaw]
         if not is_json(dict(arguments)):
             return ["the arguments hold NaN, Infinity or half a Unicode character, or are nested too deeply."]
         return argument_problems(self.schema, arguments, pending)
 
     @abstractmethod
     async def call(self, arguments: Arguments, report: Reporter | None = None) -> Outcome:
-        """One call, never repeated. Every failure is an Outcome. Cancelling ends a command."""
+        """One call, never repeated. Every failure is an Outcome.
+
+        Cancelling ends a command. If it is a write, it still returns its Outcome, which says what is left.
+        """
 
 
 def target_of(settings: Command | Server, credentials: Redactor) -> str:

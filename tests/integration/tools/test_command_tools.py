@@ -1,5 +1,7 @@
 import asyncio
 import json
+import os
+import shutil
 import signal
 import sys
 
@@ -66,11 +68,32 @@ async def test_a_command_gets_only_the_environment_that_it_is_given(tools, monke
         ("echo \"key $KEY\"; printf '\\377'", "done", "key [redacted]\n\ufffd", None),
         ("echo no >&2; exit 3", "failed", "Exit status 3.\nno", None),
         ("kill -9 $$", "unknown", "Ended by SIGKILL before it finished.", None),
+        ("kill -HUP $$", "unknown", "Ended by SIGHUP before it finished.", None),
+        ("kill -PIPE $$", "unknown", "Ended by SIGPIPE before it finished.", None),
+        (
+            "exec 2>&-; sh -c 'kill -USR1 $$'; exit $?",
+            "unknown",
+            "Ended by SIGUSR1 before it finished.",
+            None,
+        ),
+        (
+            "timeout 0.01 sleep 600",
+            "unknown",
+            "Exit status 124, which `timeout` gives at its time limit.",
+            None,
+        ),
+        ("exec setsid sh -c 'exit 3'", "failed", "Exit status 3.", None),
+        ("ulimit -f 0; echo no file can grow", "done", "no file can grow", None),
     ],
 )
 async def test_how_a_command_ends_decides_its_outcome(tools, text, status, output, data):
     outcome = await (await tool_of(tools, script(text))).call({})
     assert (outcome.status, outcome.output, outcome.data) == (status, output, data)
+
+
+async def test_bad_usage_of_git_is_not_taken_for_a_signal(tools):
+    outcome = await (await tool_of(tools, "[commands.job]\nrun = ['git', '--no-such-option']")).call({})
+    assert outcome.status == "failed"
 
 
 async def test_a_missing_program_fails_before_anything_runs(tools):
@@ -100,6 +123,58 @@ async def test_the_time_limit_is_unknown_even_if_the_command_then_exits_cleanly(
 async def test_what_a_command_leaves_running_ends_with_it(tools):
     outcome = await (await tool_of(tools, script("sleep 600 & echo $!"))).call({})
     await eventually(lambda: is_gone(outcome.data))
+
+
+# Each leaves the command's process group in its own way, and adds its id to the file `pids`.
+ESCAPES = """
+    stay='echo $$ >> pids; exec sleep 600'
+    : > pids
+    timeout 600 sh -c "$stay" &
+    setsid sh -c "$stay" &
+    (env -i setsid sh -c "$stay" <&- >&- 2>&- &)
+    until [ $(wc -l < pids) = 3 ]; do sleep 0.01; done
+"""
+
+
+def escaped(folder):
+    pids = (folder / "pids").read_text().split() if (folder / "pids").exists() else []
+    return len(pids) == 3 and list(map(int, pids))
+
+
+@pytest.mark.parametrize(
+    ("end", "status"), [("exit 1", "failed"), ("kill -9 $$", "unknown"), ("kill 0", "unknown")]
+)
+async def test_all_that_a_command_started_has_ended_before_it_can_be_retried(tools, tmp_path, end, status):
+    outcome = await (await tool_of(tools, script(ESCAPES + end, f"cwd = '{tmp_path}'"))).call({})
+    assert (outcome.status, outcome.may_still_run) == (status, False)
+    assert all(map(is_gone, escaped(tmp_path)))
+
+
+async def test_a_killed_write_ends_all_that_it_started_and_keeps_its_output(tools, tmp_path):
+    tool = await tool_of(tools, script(f"echo begun; {ESCAPES} wait", f"cwd = '{tmp_path}'"))
+    call = asyncio.create_task(tool.call({}))
+    pids = await eventually(lambda: escaped(tmp_path))
+    call.cancel()
+    outcome = await call
+    assert (outcome.status, outcome.may_still_run) == ("unknown", False)
+    assert outcome.output == "Killed before it finished. It may have done part of its work.\nbegun"
+    assert all(map(is_gone, pids))
+
+
+async def test_a_daemon_outlives_a_command_that_succeeds_and_can_still_print(tools, tmp_path):
+    daemon = ": > up; until [ -e go ]; do sleep 0.01; done; head -c 200000 /dev/zero && : > printed"
+    text = f"setsid sh -c '{daemon}' & until [ -e up ]; do sleep 0.01; done"
+    assert (await (await tool_of(tools, script(text, f"cwd = '{tmp_path}'"))).call({})).status == "done"
+    (tmp_path / "go").touch()
+    await eventually((tmp_path / "printed").exists)
+
+
+async def test_a_command_whose_supervisor_is_killed_may_still_run_and_the_next_one_works(tools):
+    launcher = "$(cut -d ' ' -f 4 /proc/$PPID/stat)"
+    outcome = await (await tool_of(tools, script(f"kill -9 {launcher} $PPID; sleep 600"))).call({})
+    assert (outcome.status, outcome.may_still_run) == ("unknown", True)
+    assert "may still be running" in outcome.output
+    assert (await (await tool_of(tools, script("true"))).call({})).status == "done"
 
 
 async def test_the_fingerprint_follows_what_is_run_but_not_the_secret(tools):
@@ -132,13 +207,13 @@ async def test_a_variable_that_says_where_a_call_goes_is_in_the_fingerprint(
 
 
 WORKER = """
-import sys, tempfile, asyncio
+import sys, asyncio
 from worker.tools.process import Process
 async def main():
-    files = [tempfile.TemporaryFile() for _ in range(3)]
     _, text, cwd, limit = sys.argv
-    process = Process(["/bin/sh", "-c", text], env={}, cwd=cwd, timeout=float(limit), files=files)
-    await process.ended_within(600)
+    process = Process(["/bin/sh", "-c", text], env={}, cwd=cwd, timeout=float(limit))
+    await process.wait()
+    print(process.ending["rest"])
 asyncio.run(main())
 """
 
@@ -155,7 +230,7 @@ async def command_of_a_lost_worker(folder, text, timeout, fate):
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
 @pytest.mark.parametrize(
     ("text", "timeout", "finishes"),
-    [("head -c 2000000 /dev/zero", 60, True), ("trap '' TERM; sleep 600", 1, False)],
+    [("head -c 2000000 /dev/zero", 60, True), (f"trap '' TERM; {ESCAPES} sleep 600", 1, False)],
     ids=["runs to its end", "stops at its time limit"],
 )
 async def test_a_command_does_not_depend_on_its_worker(tmp_path, fate, text, timeout, finishes):
@@ -163,10 +238,23 @@ async def test_a_command_does_not_depend_on_its_worker(tmp_path, fate, text, tim
     try:
         await eventually(lambda: is_gone(pid))
         assert (tmp_path / "finished").exists() == finishes
+        await eventually(lambda: finishes or all(map(is_gone, escaped(tmp_path))))
     finally:
         if fate == signal.SIGSTOP:
             worker.kill()
         await worker.wait()
+
+
+@pytest.mark.skipif(os.geteuid() or not shutil.which("setpriv"), reason="needs root and setpriv")
+async def test_another_users_process_that_cannot_be_ended_is_reported(tmp_path):
+    """Root without the right to signal others stands in for a user whose command calls sudo."""
+    text = """setpriv --reuid 65534 sleep 600 & echo $! > pid
+        until grep -q ^Uid:.65534 /proc/$!/status; do sleep 0.01; done; exit 1"""
+    argv = ["setpriv", "--bounding-set=-kill", sys.executable, "-c", WORKER, text, tmp_path, "60"]
+    worker = await asyncio.create_subprocess_exec(*argv, stdout=asyncio.subprocess.PIPE)
+    said, _ = await worker.communicate()
+    os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
+    assert said == b"running\n"
 
 
 async def test_the_sample_runbook_writes_in_its_scratch_folder(tmp_path):

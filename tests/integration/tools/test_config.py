@@ -7,7 +7,7 @@ from shared.errors import UserError
 from shared.model.contract import RunbookCall, RunRequest, SlackOrigin
 from shared.text.redact import Redactor
 from tests.support.tools import APPROVAL, Tools
-from worker.config import Config, load_config
+from worker.config import load_config
 
 ROOT = Path(__file__).parents[3]
 RESTART = '[commands.restart]\nrun = ["echo", "{service}"]\narguments.service = { enum = ["api", "web"] }\n'
@@ -52,6 +52,7 @@ def load(tmp_path):
         (READ + 'run = ["ls", "{a}"]\narguments.a = { enums = ["x"] }', "Did you mean 'enum'?"),
         (READ + 'run = ["ls", "{a}"]\narguments.a = { type = "int" }', "Use string, integer"),
         (READ + 'run = ["ls", "{a}"]\narguments.a = { default = 1 }', "default: 1 is not of type 'string'"),
+        (READ + 'run = ["ls", "{a}"]\narguments.a = { pattern = "(" }', "pattern is not valid JSON Schema"),
         ('[commands.Search]\nread = true\nrun = ["ls"]', "commands.Search: this name is reserved"),
         (RUNBOOK + 'tool = "restrat"', "runbooks.bounce: step 'step1': there is no tool 'restrat'"),
         (RUNBOOK + 'tool = "restart"', "'service' is a required property"),
@@ -73,10 +74,10 @@ def test_a_value_may_follow_a_shell_script(load, run):
     assert load(READ + f"run = {json.dumps(run)}\narguments.a = {{}}").commands["look"].run == run
 
 
-def test_no_file_means_no_tools_unless_one_was_asked_for(tmp_path):
-    assert load_config(tmp_path / "okayed.toml", {}) == Config()
+@pytest.mark.parametrize("name", ["okayed.toml", "mcp.json"])
+def test_a_missing_file_is_an_error(tmp_path, name):
     with pytest.raises(UserError, match="Cannot read"):
-        load_config(tmp_path / "okayd.toml", {"OKAYED_CONFIG": "okayd.toml"})
+        load_config(tmp_path / name, {})
 
 
 def test_a_file_saved_on_windows_reads_the_same(load):
@@ -164,7 +165,7 @@ def test_an_mcp_servers_file_is_used_as_it_is(load, tmp_path):
 @pytest.mark.parametrize("name", ["git", "files", "kubectl"])
 def test_the_examples_load(name):
     config = load_config(ROOT / f"examples/{name}.toml", {"REPOSITORY": "/srv/app", "FOLDER": "/srv/files"})
-    assert config.may_write
+    assert config.expects_writes
     assert config.runbooks
     assert config.secrets == []
 

@@ -88,7 +88,21 @@ async def test_a_call_that_never_returns_is_unknown(tools):
     async with registry_of(tools, tools.server(timeout="100ms")) as registry:
         tools.block("restart")
         outcome = await write(registry, (await registry.everything()).tools["ops.restart"], API)
-    assert (outcome.status, outcome.output) == ("unknown", "No answer within its time limit of 0.1 s.")
+    assert (outcome.status, outcome.may_still_run) == ("unknown", True)
+    assert outcome.output.startswith("No answer within its time limit of 0.1 s.")
+
+
+async def test_an_answer_over_the_limit_ends_only_its_own_call(tools):
+    async with registry_of(tools, tools.server()) as registry:
+        toolbox = await registry.everything()
+        tools.flood("restart", 32_000_000)
+        for _ in range(2):  # With the id before the result, and after it.
+            outcome = await toolbox.tools["ops.restart"].call(API)
+            assert (outcome.status, outcome.may_still_run) == ("unknown", False)
+            assert "The call ran, but its answer is over the limit of 32 MB" in outcome.output
+        tools.answer("status", "half a character: \ud83d")
+        assert (await toolbox.read("ops.status", API)).output == "half a character: \ufffd"
+    assert len({record["pid"] for record in tools.records()}) == 1
 
 
 async def test_a_result_that_the_server_itself_rejects_is_unknown_since_the_tool_has_run(tools):

@@ -1,7 +1,6 @@
 """MCP servers: one long-lived connection each, made again whenever it is lost."""
 
 import asyncio
-import json
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,10 +11,12 @@ from mcp import Client
 from mcp.shared.exceptions import MCPError
 
 from shared.text.redact import Redactor
-from worker.config.fields import matches
 from worker.config.tools import Server
-from worker.tools.tool import Arguments, Outcome, Reporter, Tool, Unavailable, parsed
-from worker.tools.transports import Transport
+from worker.tools.servers import outcomes
+from worker.tools.servers.listing import FLAW, mend_listing
+from worker.tools.servers.remote import Remote, watching_reply
+from worker.tools.servers.transports import Transport
+from worker.tools.tool import Arguments, Outcome, Reporter, Tool, Unavailable
 
 log = structlog.get_logger(__name__)
 
@@ -24,12 +25,9 @@ LIST_SECONDS = 20
 RELIST_SECONDS = 30
 FIRST_BACKOFF_SECONDS = 0.25
 LONGEST_BACKOFF_SECONDS = 30
+PATIENT_SECONDS = 10  # A longer Retry-After is reported, not waited out.
 PAGES = 1_000
 _HINTS = ("read_only", "destructive", "idempotent", "open_world")
-# The errors with which a server turns a request away before running it.
-_TURNED_AWAY = (types.METHOD_NOT_FOUND, types.INVALID_PARAMS, types.HEADER_MISMATCH)
-# How the official server libraries report a result that breaks its own schema, after the tool has run.
-_RAN = "Output validation error"
 
 
 class _Lost(Exception):
@@ -46,21 +44,24 @@ class ServerTool(Tool):
         connection = self.connection
         connection.calls += 1
         try:
-            async with asyncio.timeout(self.timeout):
-                # Client.call_tool can send a request a second time. The session's never does.
-                result = await self.client.session.call_tool(self.name.partition(".")[2], dict(arguments))
-            outcome = _outcome(result)
+            with watching_reply() as reply:
+                async with asyncio.timeout(self.timeout):
+                    # Client.call_tool can send a request a second time. The session's never does.
+                    result = await self.client.session.call_tool(self.name.partition(".")[2], dict(arguments))
+            outcome = outcomes.of_result(result)
         except TimeoutError:
-            outcome = Outcome("unknown", f"No answer within its time limit of {self.timeout:g} s.")
+            why = f"No answer within its time limit of {self.timeout:g} s. It may still be running."
+            outcome = Outcome("unknown", why, may_still_run=True)
         except Exception as error:
             connection.check_soon()
-            if isinstance(error, MCPError) and error.code in _TURNED_AWAY:
-                outcome = _failure(f"The server refused the call: {_cause(error)}")
-            else:
-                outcome = Outcome("unknown", f"The call ended without a result: {_cause(error)}", lost=True)
+            outcome = outcomes.of_error(error, reply, remote=bool(connection.settings.url))
         finally:
             connection.calls -= 1
         return outcome.fit_to_keep(connection.redactor)
+
+    def _definition(self) -> list[object]:
+        # Stored fingerprints were made with every input redacted. `target` covers their values.
+        return Redactor(self.connection.settings.inputs).json(super()._definition())
 
 
 class Connection:
@@ -76,6 +77,7 @@ class Connection:
         self.calls = 0
         self._configured = configured
         self._target = target
+        self._remote = Remote()
         self._client: Client | None = None
         self._waiting = 0  # Callers who want an answer now, and so cut the backoff short.
         self._wake = asyncio.Event()
@@ -85,7 +87,7 @@ class Connection:
         """Owns the client, which must be entered and left in one task. Runs until cancelled."""
         backoff = FIRST_BACKOFF_SECONDS
         while True:
-            transport = Transport(self.name, self.settings, self.redactor, self.check_soon)
+            transport = Transport(self.name, self.settings, self._remote, self.redactor, self.check_soon)
             began, down = time.monotonic(), False
             try:
                 await self._serve(transport)
@@ -113,7 +115,7 @@ class Connection:
     async def tool(self, name: str, *, ask_again: bool) -> ServerTool | None:
         """With `ask_again`, as the server defines it at this moment. Raises Unavailable."""
         known = self.tools.get(name)
-        if known and known.client is self._client and not self._wake.is_set():
+        if known and known.client is self._client and not (self._wake.is_set() or self._remote.pause):
             if not ask_again:
                 return known
             with suppress(Exception):  # Whatever went wrong, the full check below finds it.
@@ -129,6 +131,8 @@ class Connection:
 
     async def _check(self) -> None:
         """Have the owner list the tools again, connecting first if it must."""
+        if 0 < self._remote.pause <= PATIENT_SECONDS:
+            await asyncio.sleep(self._remote.pause + 0.01)  # A timer can fire a little early.
         checked = self._checked
         self._waiting += 1
         self._wake.set()
@@ -148,6 +152,7 @@ class Connection:
                     cache=None,
                     validate_tool_results=False,  # It would raise only after the tool has run.
                     message_handler=self._on_message,
+                    middleware=[mend_listing],
                 ) as client,
             ):
                 connecting.reschedule(None)
@@ -160,7 +165,7 @@ class Connection:
                     self._client = None
         except Exception as error:
             if was_up:
-                raise _Lost(self.redactor(_cause(error))) from error
+                raise _Lost(self.redactor(outcomes.cause_of(error))) from error
             raise
 
     async def _refresh(self, client: Client) -> None:
@@ -168,6 +173,9 @@ class Connection:
         try:
             self.tools = await self._list(client)
         except (TimeoutError, MCPError):
+            if self._remote.pause:  # Connecting again would only add to its load.
+                self._settle(f"The server {self.name} cannot be used now: {self._remote.why_paused}.")
+                return
             # A restart would cut short the calls in flight. If the server is dead, they end at once.
             if self.calls:
                 await asyncio.sleep(0.25)
@@ -180,14 +188,20 @@ class Connection:
 
     async def _list(self, client: Client) -> dict[str, ServerTool]:
         tools = {}
+        names: set[str] = set()
+        cursors: set[str | None] = set()
         cursor = None
         for _ in range(PAGES):
             page = await self._page(client, cursor)
-            for listed in page.tools:
-                if not matches(listed.name, self.settings.hide):
+            new = [listed for listed in page.tools if listed.name not in names]
+            for listed in new:
+                if self.settings.offers(listed.name):
                     tool = self._tool(listed, client, cursor)
                     tools[tool.name] = tool
-            if not (cursor := page.next_cursor):
+            names.update(listed.name for listed in new)
+            cursors.add(cursor)
+            # A server that ignores the cursor, or hands it back, has nothing more to give.
+            if not (cursor := page.next_cursor) or cursor in cursors or (page.tools and not new):
                 return tools
         raise Unavailable(f"its list of tools does not end after {PAGES:,} pages")
 
@@ -196,13 +210,19 @@ class Connection:
             return await client.list_tools(cursor=cursor)
 
     def _tool(self, listed: types.Tool, client: Client, cursor: str | None) -> ServerTool:
-        hints = {hint: getattr(listed.annotations, f"{hint}_hint", None) for hint in _HINTS}
+        said = {hint: getattr(listed.annotations, f"{hint}_hint", None) for hint in _HINTS}
+        hints = {hint: value for hint, value in said.items() if value is not None}
+        if flaw := (listed.meta or {}).get(FLAW, ""):
+            flaw = (
+                f"it cannot be used, since its definition is invalid ({flaw}). Fix the server, or `hide` it."
+            )
         return ServerTool(
             name=f"{self.name}.{listed.name}",
-            description=self._configured(listed.description or ""),
+            description=self._configured(listed.description or flaw),
             schema=self._configured.json(listed.input_schema),
-            writes=not matches(listed.name, self.settings.reads),
-            hints={hint: value for hint, value in hints.items() if value is not None},
+            writes=not self.settings.is_read(listed.name, hints),
+            hints=hints,
+            flaw=self._configured(flaw),
             timeout=self.settings.timeout,
             killable=False,
             target=self._target,
@@ -221,7 +241,9 @@ class Connection:
                 await self._wake.wait()
 
     def _note_down(self, error: Exception, last_words: str) -> None:
-        cause = self.redactor(_cause(error))[:300].rstrip(".") + (f" ({last_words})" if last_words else "")
+        cause = self.redactor(outcomes.cause_of(error))[:300].rstrip(".") + (
+            f" ({last_words})" if last_words else ""
+        )
         problem = f"The server {self.name} is down: {cause}. Check servers.{self.name} in the configuration."
         if problem != self.problem:
             log.warning("A server is down", server=self.name, cause=cause)
@@ -233,35 +255,3 @@ class Connection:
         self.tried.set()
         self._checked.set()
         self._checked = asyncio.Event()
-
-
-def _cause(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return (
-        "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
-    )
-
-
-def _outcome(result: types.CallToolResult) -> Outcome:
-    text = "\n".join(map(_text, result.content))
-    data = result.structured_content
-    if not text and data is not None:
-        text = json.dumps(data, ensure_ascii=False)
-    if result.is_error:
-        return _failure(text or "The tool reported an error, and gave no reason.")
-    return Outcome("done", text, parsed(text) if data is None else data)
-
-
-def _failure(text: str) -> Outcome:
-    return Outcome("unknown" if _RAN in text else "failed", text)
-
-
-def _text(block: types.ContentBlock) -> str:
-    if isinstance(block, types.TextContent):
-        return block.text
-    if isinstance(block, types.ResourceLink):
-        return str(block.uri)
-    if isinstance(block, types.EmbeddedResource) and isinstance(block.resource, types.TextResourceContents):
-        return block.resource.text
-    return f"[{block.type} left out]"

@@ -1,0 +1,5 @@
+"""MCP servers."""
+
+from worker.tools.servers.connection import Connection
+
+__all__ = ["Connection"]
