@@ -1,6 +1,7 @@
 """A program under a supervisor, whose time limit does not depend on the worker."""
 
 import asyncio
+import atexit
 import json
 import os
 import signal
@@ -105,13 +106,16 @@ def _new_supervisor() -> tuple[socket.socket, int]:
 def _launcher() -> socket.socket:
     ours, theirs = socket.socketpair()
     with theirs:
-        subprocess.Popen(
+        launcher = subprocess.Popen(
             [sys.executable, "-P", supervisor.__file__],
             stdin=theirs.fileno(),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
+    # It would notice our end by itself, but a moment too late for whoever checks that nothing is left.
+    atexit.register(launcher.wait)
+    atexit.register(launcher.kill)
     ours.settimeout(ANSWER_SECONDS)
     return ours
 
