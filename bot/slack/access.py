@@ -7,8 +7,7 @@ from shared.errors import UserError
 from shared.model.contract import Actor
 from shared.slack.client import SLACK_FAILURES, error_code
 from shared.slack.directory import Workspace
-
-SLACKBOT = "USLACKBOT"
+from shared.slack.messages import SLACK_ITSELF
 
 
 def outsider(user: Payload, workspace: Workspace, team: str | None = None) -> str | None:
@@ -20,7 +19,7 @@ def outsider(user: Payload, workspace: Workspace, team: str | None = None) -> st
         return "from another organisation"
     if user.get("deleted"):
         return "deactivated"
-    if user.get("is_bot") or user.get("id") == SLACKBOT:
+    if user.get("is_bot") or user.get("id") in SLACK_ITSELF:
         return "a bot"
     if user.get("is_restricted") or user.get("is_ultra_restricted"):
         return "a guest"

@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 
 from slack_sdk.web.async_client import AsyncWebClient
 
+from bot.slack.allowance import Allowance
 from shared.slack.directory import Directory, Workspace
 from shared.tasks import Tasks
 from shared.temporal.runs import Runs
@@ -31,6 +32,11 @@ class Recent(Generic[T]):
             del self._values[next(iter(self._values))]
         self._values[key] = value
 
+    def keep(self, key: Hashable, fresh: T) -> T:
+        """The value under `key`, or else `fresh`. Either is now the last to be forgotten."""
+        self.put(key, value := self._values.pop(key, fresh))
+        return value
+
 
 @dataclass(frozen=True)
 class SlackContext:
@@ -44,7 +50,11 @@ class SlackContext:
     started: Recent[str] = field(default_factory=Recent)
     # By (channel, ts): messages dealt with. Runs ignore repeats themselves, but verbs and hints would not.
     heard: Recent[bool] = field(default_factory=Recent)
-    refused: Recent[bool] = field(default_factory=Recent)
+    # By (channel, ts): whether a thread's first message mentions the bot.
+    addressed: Recent[bool] = field(default_factory=Recent)
+    sent: Recent[bool] = field(default_factory=Recent)  # By (run, request id).
+    allowances: Recent[Allowance] = field(default_factory=Recent)
+    over_limit_at: Recent[float] = field(default_factory=Recent)  # By person.
     _said: Recent[bool] = field(default_factory=Recent)
     _turns: WeakValueDictionary[Hashable, asyncio.Lock] = field(default_factory=WeakValueDictionary)
 

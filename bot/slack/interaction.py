@@ -5,18 +5,22 @@ import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from time import monotonic
 
 import structlog
 from slack_sdk.webhook.async_client import AsyncWebhookClient
 
+from bot.slack.allowance import OverLimit
 from bot.slack.context import SlackContext
 from shared.errors import UserError
 from shared.slack import blocks
 from shared.slack.client import SLACK_FAILURES, Block, escape
-from shared.slack.decoding import message_text
+from shared.slack.decoding import words_in
+from shared.slack.names import named
 
 UNUSABLE = "That cannot be used:"
 PREVIEW_CHARS = 300
+QUIET_SECONDS = 600  # Someone who was over a limit is told again only after a break this long.
 # Leaves room for the reason, so that the longest text fits the five uses of a response URL.
 RETURNED_WEIGHT = 8_400
 
@@ -57,6 +61,14 @@ class Interaction:
     trigger_id: str | None = None
     typed: str = ""  # Handed back if it cannot be used.
 
+    async def report(self, error: Exception) -> None:
+        if isinstance(error, OverLimit):
+            before = self.context.over_limit_at.get(self.user)
+            self.context.over_limit_at.put(self.user, now := monotonic())
+            if before is not None and now - before < QUIET_SECONDS:
+                return
+        await self.refuse(worded(error))
+
     async def refuse(self, reason: str) -> None:
         content = [sentence(reason)]
         if self.typed:
@@ -70,7 +82,7 @@ class Interaction:
 
     async def show(self, content: Iterable[Block]) -> None:
         for page in blocks.paginate(content):
-            preview = escape(message_text({"blocks": page[:1]})[:PREVIEW_CHARS])
+            preview = escape(await named(self.context.directory, words_in(page[0])[:PREVIEW_CHARS]))
             if not await self._privately(preview, page):
                 await self.direct(preview, page)
 

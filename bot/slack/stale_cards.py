@@ -25,7 +25,6 @@ THREADS_PER_MINUTE = 20  # Leaves most of conversations.replies' allowance to th
 FALLBACK_CHARS = 500  # chat.update takes less text than chat.postMessage did.
 
 TERMINATED = f":no_entry_sign: This run has ended. {STOPPED_FROM_OUTSIDE}"
-FORGOTTEN = ":no_entry_sign: Temporal no longer has this run, so nothing more will happen here."
 ENDED = "This run has ended."
 
 log = structlog.get_logger(__name__)
@@ -52,8 +51,7 @@ async def tidy(context: SlackContext, channel: str, thread_ts: str, run: str) ->
     try:
         status = (await context.runs.describe(run)).status
     except RunNotFound:
-        await take_off(context, channel, thread_ts, run, lambda _: True, FORGOTTEN)
-        return
+        return  # It may be another install's.
     if status is not WorkflowExecutionStatus.RUNNING:
         note = TERMINATED if status is WorkflowExecutionStatus.TERMINATED else ENDED
         await take_off(context, channel, thread_ts, run, lambda action: action != Action.AGAIN, note)

@@ -4,10 +4,13 @@ import asyncio
 from contextlib import suppress
 
 from bot.slack import access
+from bot.slack.context import SlackContext
 from bot.slack.interaction import Interaction
+from bot.slack.other_installs import require_own
 from shared import limits
 from shared.errors import UserError
 from shared.model.contract import RunbookCall, RunRequest, Signal, SlackOrigin, Status
+from shared.slack.names import named
 from shared.temporal.errors import NoWorker, RunNotFound, TemporalDown
 
 SETTLE_SECONDS = 1  # By then a working run has moved on, and a query costs it nothing that a person sees.
@@ -29,13 +32,17 @@ async def start(
         raise UserError("The task is empty. Say what you want done.")
     if len(topic) > limits.TEXT_CHARS:
         raise UserError(f"The task is over {limits.TEXT_CHARS:,} characters. Shorten it.")
-    by, conversation = await asyncio.gather(
-        access.member(interaction), access.conversation(context, origin.channel)
+    by, conversation, topic = await asyncio.gather(
+        access.member(interaction),
+        access.conversation(context, origin.channel),
+        naming_people(context, topic),
     )
     origin = origin.model_copy(
         update={"team": context.workspace.team_id, "playground": context.directory.is_playground}
     )
     request = RunRequest(topic=topic, runbook=runbook, by=by, slack=origin, follows=follows, again=again)
+    if follows:
+        await require_own(context, follows)
     if runbook:
         await context.runs.check_runbook(request)
     await access.join(context, conversation)
@@ -45,6 +52,12 @@ async def start(
             context.started.put((origin.channel, origin.thread_ts), workflow_id)
         context.watches.spawn(watch_for_worker(interaction, workflow_id, "request"))
     return started
+
+
+async def naming_people(context: SlackContext, text: str) -> str:
+    """A task or guidance, with the names of those whom it mentions if there is room for them."""
+    longer = await named(context.directory, text)
+    return longer if len(longer) <= limits.TEXT_CHARS else text
 
 
 def kept_and_waiting(what: str) -> str:

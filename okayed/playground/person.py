@@ -62,7 +62,9 @@ class Person:
     ) -> Message:
         """`extra` adds fields to the message, such as `subtype="thread_broadcast"`."""
         content = self._workspace.typed(self.id, self._encode(typed, raw)) | extra
-        return self._workspace.post(self._writable(channel).id, content, thread_ts)
+        message = self._workspace.post(self._writable(channel).id, content, thread_ts)
+        self._workspace.explain_absence(message)
+        return message
 
     async def reply(self, under: Message, typed: str, *, raw: bool = False) -> Message:
         return await self.say(typed, under.channel, under.thread_ts, raw=raw)

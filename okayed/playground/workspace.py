@@ -10,7 +10,7 @@ from dataclasses import asdict, replace
 
 from okayed.playground import sample
 from okayed.playground.journal import Journal
-from okayed.playground.sample import APP, BOT, BOT_ID, TEAM, Channel, Group, User
+from okayed.playground.sample import APP, BOT, BOT_ID, SLACKBOT, TEAM, Channel, Group, User
 from okayed.playground.seen import Message, View
 from okayed.playground.text import BROADCASTS, Json, elements, encode
 
@@ -139,14 +139,28 @@ class WorkspaceStore:
             self._announce_mention(message)
         return message
 
-    def whisper(self, user: str, channel: str, content: Json, thread_ts: str | None = None) -> Message:
-        raw = self.authored(BOT, **{"ts": self.next_ts(), **content})
+    def whisper(
+        self, user: str, channel: str, content: Json, thread_ts: str | None = None, *, by: str = BOT
+    ) -> Message:
+        raw = self.authored(by, **{"ts": self.next_ts(), **content})
         message = Message(raw | ({"thread_ts": thread_ts} if thread_ts else {}), self.names, channel, user)
         # Slack accepts one for a thread with no replies, and never shows it.
         if not thread_ts or self._replies.get(thread_ts):
             self.ephemerals[user][message.ts] = message
             self.touch()
         return message
+
+    def explain_absence(self, message: Message) -> None:
+        """Slack itself answers a mention of the bot where the bot cannot hear it."""
+        channel = self.channels[message.channel]
+        if BOT not in channel.members and f"<@{BOT}>" in message.raw["text"]:
+            words = (
+                "but it cannot join a direct message between people. Message it directly instead."
+                if channel.kind == "im"
+                else "but it is not in this channel. Add it with `/invite @okayed`, and mention it again."
+            )
+            notice, thread_ts = {"text": f"You mentioned <@{BOT}>, {words}"}, message.raw.get("thread_ts")
+            self.whisper(message.user, channel.id, notice, thread_ts, by=SLACKBOT)
 
     def edit(self, old: Message, raw: Json) -> Message:
         message = self._store(old.channel, raw | {"edited": {"user": old.user, "ts": self.next_ts()}})
@@ -163,7 +177,7 @@ class WorkspaceStore:
             kept = {
                 key: message.raw[key] for key in ("type", "ts", "thread_ts", "reply_count", "latest_reply")
             }
-            kept |= {"subtype": "tombstone", "user": "USLACKBOT", "text": "This message was deleted."}
+            kept |= {"subtype": "tombstone", "user": SLACKBOT, "text": "This message was deleted."}
             self._announce_change(message, "message_changed", message=self._store(message.channel, kept).raw)
             return
         del self.messages[message.channel][message.ts]

@@ -1,18 +1,24 @@
 """Text as Slack delivers it, turned back into what its author wrote."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from xml.sax.saxutils import unescape
 
 _TOKEN_OR_ENTITY = re.compile(r"<([^<>|\s]+)(?:\|([^<>]*))?>|&(?:amp|lt|gt);")
-_ADDED_SCHEME = re.compile(r"^(?:https?://|mailto:|tel:)")
+_ADDED_SCHEME = re.compile(r"^(?:http://|mailto:|tel:)")  # Slack never adds https://, but it does hide it.
+_ELLIPSIS = re.compile(r"\[?(?:…|\.\.\.)\]?")
 _MENTIONS = {
     "user": ("@", "user_id"),
     "channel": ("#", "channel_id"),
     "usergroup": ("@", "usergroup_id"),
     "broadcast": ("@", "range"),
 }
+# The keys that tell Slack how to draw a block. Any other may hold words, even in a block that is new to us.
+_NOT_WORDS = re.compile(
+    r"type|subtype|id|ts|style|color|size|width|align|language|source|confirm|workflow|column_settings"
+    r"|(?:.*_)?icon(?:_name)?|slack_file|(?:image|thumbnail)_url|.*_(?:ids?|ts|icon_url|alignment)"
+)
 
 
 def decode(text: str) -> str:
@@ -20,16 +26,34 @@ def decode(text: str) -> str:
     return _TOKEN_OR_ENTITY.sub(_decode_one, text)
 
 
+def address_as_typed(url: str, label: str | None) -> str:
+    """A link's address, less a scheme that Slack added by itself."""
+    return label if label and label == _ADDED_SCHEME.sub("", url) else url
+
+
 def message_text(message: Mapping[str, Any]) -> str:
     """Everything that a message shows: its text, its blocks and its attachments, each part once."""
     text = decode(message.get("text") or "")
     # `text` repeats a person's rich_text block, and keeps its formatting.
     typed = text and not message.get("bot_id")
-    blocks = [block for block in message.get("blocks") or () if not (typed and block["type"] == "rich_text")]
-    parts = [text, *map(words_in, blocks)]
-    for attachment in message.get("attachments") or ():
-        parts += _attachment(attachment)
+    return _lines([text, *_beside_text(message, with_rich_text=not typed)])
+
+
+def attached_text(message: Mapping[str, Any]) -> str:
+    """What came with the words that a person typed, such as a forwarded message or a table."""
+    return _lines(_beside_text(message, with_rich_text=False))
+
+
+def _lines(parts: Iterable[str]) -> str:
     return "\n".join(dict.fromkeys(filter(None, map(str.strip, parts))))
+
+
+def _beside_text(message: Mapping[str, Any], *, with_rich_text: bool) -> Iterator[str]:
+    for block in message.get("blocks") or ():
+        if with_rich_text or block.get("type") != "rich_text":
+            yield words_in(block)
+    for attachment in message.get("attachments") or ():
+        yield from _attachment(attachment)
 
 
 def _decode_one(match: re.Match[str]) -> str:
@@ -47,51 +71,77 @@ def _decode_one(match: re.Match[str]) -> str:
 
 
 def _link(url: str, label: str | None) -> str:
-    if not label or label == url:
-        return url
-    return label if label == _ADDED_SCHEME.sub("", url) else f"{label} ({url})"
+    """Slack labels a pasted address with a shortened copy of it, which nobody wrote."""
+    if not label or (re.search(r"[\w-]\.\w|[:/]", label) and all(p in url for p in _ELLIPSIS.split(label))):
+        return address_as_typed(url, label)
+    return f"{label} ({url})"
 
 
 def _attachment(attachment: Mapping[str, Any]) -> Iterator[str]:
-    title = decode(attachment.get("title") or "")
+    def said(key: str) -> str:
+        return decode(str(attachment.get(key) or ""))
+
+    author = said("author_name") or (f"@{said('author_id')}" if said("author_id") else "")
+    if attachment.get("is_share") or attachment.get("is_msg_unfurl"):
+        yield f"Forwarded from {author or 'someone'}, {said('from_url')}".rstrip(", ") + ":"
+    else:
+        yield author
+    originals = [each.get("message") or {} for each in attachment.get("message_blocks") or ()]
     parts = [
-        decode(attachment.get("pretext") or ""),
-        _link(attachment["title_link"], title) if attachment.get("title_link") else title,
-        decode(attachment.get("text") or ""),
+        said("pretext"),
+        _link(attachment["title_link"], said("title")) if attachment.get("title_link") else said("title"),
+        said("text"),
         *(
             decode(": ".join(str(field[key]) for key in ("title", "value") if field.get(key) is not None))
             for field in attachment.get("fields") or ()
         ),
-        *map(words_in, attachment.get("blocks") or ()),
+        *_beside_text(attachment, with_rich_text=True),
+        *map(message_text, originals),
+        *(f"File {file.get('name', '')} {_preview(file)}" for file in attachment.get("files") or ()),
+        words_in(attachment.get("actions")),
     ]
-    yield from parts if any(parts) else [decode(attachment.get("fallback") or "")]
-    yield decode(attachment.get("footer") or "")
+    yield from parts if any(parts) else [said("fallback")]
+    yield said("footer")
+
+
+def _preview(file: Mapping[str, Any]) -> str:
+    return f"begins:\n{file['preview']}" if file.get("preview") else "was not read."
 
 
 def words_in(node: Any) -> str:
     """The words in a block, or in any part of one."""
     if isinstance(node, list):
-        return "\n".join(filter(None, map(words_in, node)))
+        # A list in a list is a table's row.
+        lines = (
+            " | ".join(map(words_in, each)) if isinstance(each, list) else words_in(each) for each in node
+        )
+        return "\n".join(filter(None, lines))
     if not isinstance(node, dict):
-        return ""
-    match kind := node.get("type"):
-        case "mrkdwn" | "plain_text":
-            return decode(node["text"])
-        case "text" | "raw_text" | "raw_number" | "markdown":
-            return str(node.get("text", ""))
-        case "link":
-            return _link(node["url"], node.get("text"))
-        case "button":
-            return _link(node["url"], words_in(node["text"])) if "url" in node else ""
-        case "emoji":
-            return f":{node['name']}:"
-        case "user" | "channel" | "usergroup" | "broadcast":
+        return "" if node is None or isinstance(node, bool) else str(node)
+    match node:
+        case {"type": "mrkdwn" | "plain_text", "text": str(text)}:
+            return decode(text)
+        case {"type": "text" | "raw_text" | "raw_number" | "markdown", "text": text}:
+            return str(text)
+        case {"url": str(url)} if "text" in node or node.get("type") == "link":
+            return _link(url, words_in(node.get("text")))
+        case {"type": "button"}:
+            return ""
+        case {"type": "emoji", "name": name}:
+            return f":{name}:"
+        case {"type": str(kind)} if kind in _MENTIONS:
             sign, key = _MENTIONS[kind]
-            return f"{sign}{node[key]}"
-        case "date":
-            return str(node.get("fallback", ""))
-        case "rich_text_section" | "rich_text_preformatted" | "rich_text_quote":
-            return "".join(map(words_in, node["elements"]))
-        case "table":
-            return "\n".join(" | ".join(map(words_in, row)) for row in node["rows"])
-    return words_in([node.get(key) for key in ("title", "text", "fields", "elements", "accessory")])
+            return f"{sign}{node.get(key, '')}"
+        case {"type": "date"}:
+            return str(node.get("fallback") or node.get("timestamp", ""))
+        case {"type": "rich_text_section" | "rich_text_preformatted" | "rich_text_quote", "elements": parts}:
+            return "".join(map(words_in, parts))
+        case {"label": str(label), "value": value}:
+            return f"{label}: {value}"
+    # A number is a setting, such as a list's indent, unless it is a value.
+    shown = (
+        child
+        for key, child in node.items()
+        if not _NOT_WORDS.fullmatch(key) and (key == "value" or not isinstance(child, int | float))
+    )
+    return "\n".join(filter(None, map(words_in, shown)))

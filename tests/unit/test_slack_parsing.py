@@ -60,6 +60,7 @@ def test_a_task_that_begins_like_a_verb_is_a_task(task):
         ("cancell", "cancel"),
         (f"cancle {RUN}", "cancel"),
         ("stop", "cancel"),
+        ("please stop it", "cancel"),
         ("strat fix the build", "start"),
         ("sart fix the build", "start"),
         ("rnu bounce", "run"),
@@ -87,6 +88,10 @@ def test_after_a_mention_start_is_part_of_the_task():
         ("a=<http://api.example|api.example>", {"a": "api.example"}),
         ("a=<https://x.example/?p=1&amp;q=2>", {"a": "https://x.example/?p=1&q=2"}),
         ("a=<https://x.example/7|issue 7>", {"a": "https://x.example/7"}),
+        ("a=<https://x.example/7|x.example/7>", {"a": "https://x.example/7"}),
+        ("a=<https://x.example/a/b?c=1&amp;d=2|x.example/a/…>", {"a": "https://x.example/a/b?c=1&d=2"}),
+        ("`a=web` *b=x y=z*", {"a": "web", "b": "x", "y": "z"}),
+        ("a=*web* _b=x_y c=z*", {"a": "*web*", "_b": "x_y", "c": "z*"}),
         ("a=<mailto:o@x.example|o@x.example>", {"a": "o@x.example"}),
         ("a=<@U123|sre> b=<#C123|ops>", {"a": "U123", "b": "C123"}),
         ('a="see <#C123|ops> &amp;lt;"', {"a": "see C123 &lt;"}),
@@ -110,6 +115,84 @@ def test_a_malformed_call_names_its_problem(typed, problem):
         runbook_call(typed)
 
 
+def said(text, **fields):
+    return UserMessage.of({"user": "U1", "ts": "2.0", "text": text} | fields, "C1", "UBOT")
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "<@UBOT> `run drain host=web`",
+        "<@UBOT> `run drain host=web`.",
+        "<@UBOT> *run drain host=web*",
+        "<@UBOT> _run drain host=web_",
+        "<@UBOT> *_`run drain host=web`_*",
+        "<@UBOT> ```run drain host=web```",
+        "<@UBOT>\n```\nrun drain\nhost=web\n```",
+        "<@UBOT>\n&gt; run drain\n&gt; host=web",
+        "&gt; <@UBOT> *run drain host=web*",
+        "*<@UBOT> run drain host=web*",
+        "_run drain host=web <@UBOT>_",
+        "*<@UBOT>* run drain host=web",
+        "<@UBOT> run `drain host=web`",
+        "<@UBOT> `run drain` host=web",
+        "<@UBOT> *run drain*\n*host=web*",
+        "<@UBOT> _run_ _drain_ host=`web`",
+    ],
+)
+def test_formatting_is_no_part_of_a_call(typed):
+    intent = understand(said(typed).words)
+    call = runbook_call(intent.rest)
+    assert (intent.verb, call.name, call.arguments) == ("run", "drain", {"host": "web"})
+
+
+def test_a_value_keeps_its_own_markers_inside_formatting():
+    intent = understand('*run drain a=x* b="c *d* e" f=y**')
+    assert runbook_call(intent.rest).arguments == {"a": "x*", "b": "c *d* e", "f": "y*"}
+
+
+@pytest.mark.parametrize(
+    "task", ["`kubectl get pods` hangs", "*urgent* restart _api_", "&gt; it broke\nwhy?"]
+)
+def test_a_task_keeps_its_formatting(task):
+    assert understand(task) == Intent("start", task)
+
+
+@pytest.mark.parametrize(
+    "label", ["x.slack.com/archives/C123/p17…", "https://x.slack.com/[…]200", "this run"]
+)
+def test_a_link_names_its_thread_whatever_its_label(label):
+    intent = understand(f"cancel <https://x.slack.com/archives/C123/p1700000009000200|{label}>")
+    assert (intent.verb, run_reference(intent.rest)) == ("cancel", ("C123", "1700000009.000200"))
+
+
+@pytest.mark.parametrize(
+    ("stop", "yes", "texts"),
+    [
+        (True, False, ["<@UBOT> please stop", "stop it", "Cancel", "hey <@UBOT>, can you stop?", "abort!!"]),
+        (True, False, ["no, wait, STOP STOP", "*cancel this run* please", "stop what you’re doing :pray:"]),
+        (False, True, ["lgtm", "Approve", "yes, go ahead!", ":+1::skin-tone-3:", "👍🏽", "+1", "ship it"]),
+        (False, True, ["<@UBOT> Looks good to me, thanks", "`approved`", ":thumbs_up_sign:", "OK do it"]),
+        (False, False, ["stop the web service", "don't stop", "cancel the export", "stop it if it fails"]),
+        (
+            False,
+            False,
+            ["~stop~", "stop <#C1|ops>", "kill it", "not approved", "yes, but only api", "please"],
+        ),
+        (False, False, ["", "no", "go to eu-west", "run it twice", ":-1:", "ok " * 10_000]),
+    ],
+)
+def test_only_a_reply_that_says_nothing_else_stops_or_assents(stop, yes, texts):
+    assert {text: (said(text).says_stop, said(text).says_yes) for text in texts} == dict.fromkeys(
+        texts, (stop, yes)
+    )
+
+
+@pytest.mark.parametrize("author", ["USLACK", "USLACKBOT"])
+def test_slacks_own_notices_are_nobodys_message(author):
+    assert said("You have been removed from #ops", user=author) is None
+
+
 def test_a_link_to_a_reply_names_its_thread():
     link = "<https://x.slack.com/archives/C123/p1700000009000200?thread_ts=1700000001.000100&amp;cid=C123>"
     assert run_reference(link) == ("C123", "1700000001.000100")
@@ -130,6 +213,7 @@ def test_a_link_to_a_reply_names_its_thread():
         ({"is_ultra_restricted": True}, "T1", "a guest"),
         ({"deleted": True}, "T1", "deactivated"),
         ({"id": "USLACKBOT"}, "T1", "a bot"),
+        ({"id": "USLACK"}, "T1", "a bot"),
     ],
 )
 def test_only_full_members_of_the_organisation_are_insiders(user, team, why):

@@ -12,9 +12,10 @@ from slack_sdk.errors import SlackApiError
 from shared import limits
 from shared.model.contract import SlackOrigin
 from shared.slack.client import SLACK_FAILURES, error_code, permalink
-from shared.slack.decoding import message_text
+from shared.slack.decoding import attached_text, message_text
 from shared.slack.directory import Directory, Workspace
-from shared.slack.messages import Message, is_ours, read_messages
+from shared.slack.messages import Message, Messages, is_ours, read_up_to
+from shared.slack.names import mentioned, names_of, with_names
 from shared.text.redact import Redactor
 from worker.agent import keywords
 
@@ -24,9 +25,7 @@ HISTORY_MESSAGES = 500
 THREADS = 8
 THREAD_MESSAGES = 200
 MESSAGE_BYTES = 4_000
-NAMES = 20
 WAIT_SECONDS = 2.5  # For the history, and again for the threads.
-NAME_WAIT_SECONDS = 1
 SHARED_SECONDS = 10  # How long one run's searches share what was fetched.
 THREAD_SHARE = 0.5  # Of a thread's best match, which its other messages inherit.
 _NOT_SAID = ("channel_join", "channel_leave", "group_join", "group_leave", "tombstone")
@@ -70,12 +69,12 @@ def why_unread(error: BaseException) -> str:
 def posts_of(
     messages: Iterable[Message], origin: SlackOrigin, workspace: Workspace, redact: Redactor
 ) -> list[Post]:
-    """What others said, oldest first: not this bot's messages, nor the one that asked for the run."""
+    """What others said, oldest first: not this bot's messages, nor the words that asked for the run."""
     posts = []
     for ts, message in sorted({message["ts"]: message for message in messages}.items()):
-        if is_ours(message, workspace) or ts == origin.message_ts or message.get("subtype") in _NOT_SAID:
+        if is_ours(message, workspace) or message.get("subtype") in _NOT_SAID:
             continue
-        if text := redact(message_text(message)):
+        if text := redact(attached_text(message) if ts == origin.message_ts else message_text(message)):
             thread, is_bot = message.get("thread_ts", ts), "bot_id" in message
             bot_name = message.get("username") or message.get("bot_profile", {}).get("name") or "A bot"
             posts.append(
@@ -93,12 +92,11 @@ def posts_of(
 
 
 async def name_authors(directory: Directory, posts: list[Post]) -> None:
-    """Replace user ids with names, where Slack gives them quickly."""
-    users = list(dict.fromkeys(post.user for post in posts if post.user))[:NAMES]
-    found = await asyncio.gather(*(_within(NAME_WAIT_SECONDS, directory.user(user)) for user in users))
-    names = {user["id"]: user.get("real_name") or user.get("name") for user in found if user}
+    """Name them, and the people whom they mention."""
+    authors = [post.user for post in posts if post.user]
+    names = await names_of(directory, [*authors, *(user for post in posts for user in mentioned(post.text))])
     for post in posts:
-        post.author = names.get(post.user) or post.author
+        post.author, post.text = names.get(post.user or "", post.author), with_names(post.text, names)
 
 
 async def _within(seconds: float, call: Awaitable[T]) -> T | None:
@@ -125,19 +123,20 @@ class Conversation:
                 history = await self._fetch(None, HISTORY_MESSAGES)
         except SLACK_FAILURES as error:
             return Reading(caveat=f"The conversation could not be read: {why_unread(error)}.")
-        roots = self._roots(history, workspace, query)
+        roots = self._roots(history.found, workspace, query)
         threads = await asyncio.gather(
             *(_within(WAIT_SECONDS, self._fetch(ts, THREAD_MESSAGES)) for ts in roots[:THREADS])
         )
-        replies = [message for thread in threads for message in thread or ()]
+        read = [thread for thread in threads if thread]
         gaps = []
-        if len(history) >= HISTORY_MESSAGES:
-            gaps.append(f"Only the latest {HISTORY_MESSAGES} messages were searched.")
-        if any(len(thread or ()) >= THREAD_MESSAGES for thread in threads):
-            gaps.append(f"Only the first {THREAD_MESSAGES} messages of a long thread were searched.")
-        if unread := len(roots) - sum(thread is not None for thread in threads):
+        if history.has_more:
+            gaps.append(f"Only the latest {len(history.found)} messages were searched.")
+        if cut := [len(thread.found) for thread in read if thread.has_more]:
+            gaps.append(f"Only the first {min(cut)} messages of a long thread were searched.")
+        if unread := len(roots) - len(read):
             gaps.append(f"The replies in {unread} of {len(roots)} threads were not read.")
-        return Reading(posts_of([*history, *replies], self.origin, workspace, self.redact), " ".join(gaps))
+        messages = [message for each in (history, *read) for message in each.found]
+        return Reading(posts_of(messages, self.origin, workspace, self.redact), " ".join(gaps))
 
     async def excerpt(self, question: str, chars: int) -> tuple[str, Reading]:
         """For a model: the best matches and then the latest messages, as many as fit. Also, the matches."""
@@ -166,6 +165,6 @@ class Conversation:
         own = [self.origin.thread_ts] if self.origin.shared_thread and self.origin.thread_ts else []
         return list(dict.fromkeys([*own, *(ts for _, ts in ranked)]))
 
-    async def _fetch(self, thread_ts: str | None, most: int) -> list[Message]:
-        call = partial(read_messages, self.directory.client, self.origin.channel, thread_ts, most=most)
+    async def _fetch(self, thread_ts: str | None, most: int) -> Messages:
+        call = partial(read_up_to, self.directory.client, self.origin.channel, thread_ts, most)
         return await self.directory.cached(f"{self.run_id} {thread_ts}", call, SHARED_SECONDS)

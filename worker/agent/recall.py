@@ -12,7 +12,7 @@ from shared import limits
 from shared.model.contract import RunRequest, SlackOrigin
 from shared.slack.client import SLACK_FAILURES
 from shared.slack.directory import Directory
-from shared.slack.messages import PAGE, read_messages
+from shared.slack.messages import PAGE, read_up_to
 from shared.temporal.errors import NoWorker, TemporalDown
 from shared.temporal.runs import Runs
 from shared.text.redact import Redactor
@@ -51,8 +51,8 @@ async def _thread_so_far(directory: Directory, origin: SlackOrigin, redact: Reda
             workspace = await asyncio.wait_for(directory.workspace(), WAIT_SECONDS)
             if not origin.is_in(workspace.team_id, workspace.enterprise_id):
                 return "The thread that this was asked in is in another workspace."
-            reading = read_messages(directory.client, origin.channel, origin.thread_ts, most=THREAD_MESSAGES)
-            messages = await asyncio.wait_for(reading, WAIT_SECONDS * THREAD_MESSAGES // PAGE)
+            reading = read_up_to(directory.client, origin.channel, origin.thread_ts, THREAD_MESSAGES)
+            messages, has_more = await asyncio.wait_for(reading, WAIT_SECONDS * THREAD_MESSAGES // PAGE)
             break
         except SLACK_FAILURES as error:
             why = why_unread(error)
@@ -66,7 +66,7 @@ async def _thread_so_far(directory: Directory, origin: SlackOrigin, redact: Reda
     )
     entries = [f"{post.author}, {post.time}, {post.link}\n{post.text}" for post in posts]
     entries += [f"File {file.get('name', '')} was not read." for file in files if file not in texts]
-    if len(messages) >= THREAD_MESSAGES:
+    if has_more:
         entries.append(f"Messages after the first {len(messages):,} were not read.")
     if not (entries or snippets):
         return ""

@@ -5,9 +5,10 @@ import hashlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from bot.slack import access, stale_cards
+from bot.slack import access, signals, stale_cards
 from bot.slack.context import Payload
 from bot.slack.interaction import Interaction
+from bot.slack.other_installs import RunElsewhere
 from bot.slack.start_run import start, watch_for_worker
 from bot.slack.views import forms
 from bot.slack.views.forms import Form, FormContext, answers, open_form, open_when_ready
@@ -83,7 +84,7 @@ async def _send(
     interaction: Interaction, run: str, signal: Signal, by: Actor, request_id: str, what: str
 ) -> None:
     signal.by, signal.request_id = by, request_id
-    await interaction.context.runs.send(run, signal)
+    await signals.send(interaction, run, signal)
     if not by.outsider:
         interaction.context.watches.spawn(watch_for_worker(interaction, run, what, signal))
 
@@ -107,7 +108,8 @@ async def _open(
     if kind is Action.DROP:
         await open_when_ready(interaction, forms.DROP_TITLE, steps_form())
     elif kind is Action.REJECT:
-        await open_form(interaction, forms.reject_form(about, button.revision))
+        is_runbook = bool((await runs.request(button.run)).runbook)
+        await open_form(interaction, forms.reject_form(about, button.revision, is_runbook=is_runbook))
     else:
         answering = action.get("text", {}).get("text") == "Answer"
         await open_form(interaction, forms.guide_form(about, answering=answering))
@@ -135,10 +137,11 @@ async def _plan_again(interaction: Interaction, by: Actor, about: FormContext, r
 async def _unless_over(interaction: Interaction, about: FormContext, button: Button) -> AsyncIterator[None]:
     try:
         yield
-    except (RunEnded, RunNotFound) as error:
+    except RunNotFound:
+        raise RunElsewhere(button.run) from None
+    except RunEnded as error:
         thread_ts = about.thread_ts or about.message_ts or ""
         interaction.context.work.spawn(
             stale_cards.tidy(interaction.context, about.channel, thread_ts, button.run)
         )
-        forgotten = "Temporal no longer has this run, so nothing was changed. Start a new one."
-        raise RunOver(str(error) if isinstance(error, RunEnded) else forgotten) from error
+        raise RunOver(str(error)) from error

@@ -7,9 +7,10 @@ from slack_sdk.errors import SlackApiError
 from bot.slack import access
 from bot.slack.context import Payload, SlackContext
 from bot.slack.find_runs import EXPECTING, runs_in
+from bot.slack.other_installs import RunElsewhere, is_waiting
 from shared.model.contract import SignalName, ThreadLost
 from shared.slack.client import SLACK_FAILURES, error_code
-from shared.slack.messages import is_ours, read_messages
+from shared.slack.messages import is_ours, label_of, read_messages
 from shared.temporal.errors import RunEnded, RunNotFound
 
 ARCHIVED = "The channel was archived. Start the run again in another channel."
@@ -42,6 +43,10 @@ async def on_message_deleted(context: SlackContext, channel: str, ts: str, messa
     """The run is found by its thread, since an event need not carry a message's metadata."""
     root, ours = message.get("thread_ts") or ts, is_ours(message, context.workspace)
     runs = await runs_in(context, channel, root, EXPECTING if ours else ())
+    if ours and not runs and is_waiting(message):
+        raise RunElsewhere(
+            label_of(message, context.workspace).get("run", "")
+        )  # Slack may try that one next.
     if not (open_runs := [run.workflow_id for run in runs if not run.status.is_end]):
         return
     if await _is_gone(context, channel, root):

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from slack_sdk.errors import SlackApiError
 
-from bot.slack import access
+from bot.slack import access, signals
 from bot.slack.context import Payload
 from bot.slack.find_runs import runs_in, steered_by
 from bot.slack.interaction import Interaction, sentence
@@ -54,7 +54,7 @@ async def task_in(
         case "start" if intent.rest:
             return decode(intent.rest)
         case "run" if intent.rest:
-            return await runbooks.task_or_call(interaction, text)
+            return await runbooks.task_or_call(interaction, text, intent.rest)
         case "start" if interaction.trigger_id:
             await asyncio.gather(
                 access.member(interaction), access.conversation(interaction.context, origin.channel)
@@ -116,7 +116,12 @@ async def status(interaction: Interaction, reference: str) -> None:
 
 async def cancel(interaction: Interaction, reference: str) -> None:
     if reference or interaction.thread_ts:
-        found = await _meant(interaction, reference)
+        found = await (_meant(interaction, reference) if reference else _in_thread(interaction))
+        if not found:
+            raise UserError(
+                "There is no run in this thread, so nothing was cancelled. Say it in the run's own thread; "
+                "or, if this is a task, say what to stop."
+            )
         run = steered_by(interaction.user, found) or found[0]
     elif len(mine := await _own_open_here(interaction)) == 1:
         run = mine[0]
@@ -129,16 +134,19 @@ async def cancel(interaction: Interaction, reference: str) -> None:
         )
         await interaction.show([blocks.section(words), *_rows(interaction, mine[:ROWS])])
         return
-    verdict = await interaction.context.runs.decide(
-        run.workflow_id, Cancel(by=await access.member(interaction))
-    )
+    signal = Cancel(by=await access.member(interaction))
+    await signals.send(interaction, run.workflow_id, signal)
+    verdict = await signals.verdict_on(interaction, run.workflow_id, signal)
     title = blocks.link(run.link, run.title) if run.link else blocks.text(run.title, bold=True)
     if verdict is None:
         await interaction.tell(kept_and_waiting("cancellation"))
-    elif verdict.accepted:
+    elif verdict.accepted and (await interaction.context.runs.summary(run.workflow_id)).status.is_end:
         await interaction.show(
             [blocks.line("Cancelled ", title, ". Its thread says what was done and what was not.")]
         )
+    elif verdict.accepted:
+        still = ". A write is still running, and nothing starts after it. Its thread will say how it ended."
+        await interaction.show([blocks.line("Stopping ", title, still)])
     else:  # The run says this in its thread too, but that is not where they are looking.
         await interaction.show(
             [blocks.line(title, " was not cancelled. ", *blocks.with_people(verdict.reason or ""))]
@@ -169,13 +177,7 @@ async def _meant(interaction: Interaction, reference: str) -> list[Summary]:
     """The runs that a reference names; with none, those of this thread or conversation. Never empty."""
     context, named = interaction.context, command.run_reference(reference)
     if not named:
-        await access.member(interaction)
-        in_thread = (
-            interaction.channel
-            and interaction.thread_ts
-            and await runs_in(context, interaction.channel, interaction.thread_ts)
-        )
-        if found := in_thread or await _here(interaction):
+        if found := await _in_thread(interaction) or await _here(interaction):
             return found
         raise UserError(f"There are no runs in this conversation. `{context.command} list` shows yours.")
     _, channels = await asyncio.gather(access.member(interaction), access.conversations_of(interaction))
@@ -191,6 +193,12 @@ async def _meant(interaction: Interaction, reference: str) -> list[Summary]:
         "There is no such run in the conversations that you are in. "
         f"Paste the link to its thread, which `{context.command} list` has."
     )
+
+
+async def _in_thread(interaction: Interaction) -> list[Summary]:
+    await access.member(interaction)
+    channel, thread_ts = interaction.channel, interaction.thread_ts
+    return await runs_in(interaction.context, channel, thread_ts) if channel and thread_ts else []
 
 
 async def _here(

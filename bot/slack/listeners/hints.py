@@ -5,7 +5,8 @@ from contextlib import suppress
 from bot.slack.find_runs import in_own_thread, runs_in, steered_by
 from bot.slack.interaction import Interaction
 from bot.slack.parsing.message import UserMessage
-from shared.model.contract import Name
+from bot.slack.signals import verdict_on
+from shared.model.contract import Name, Signal
 from shared.model.views import Summary
 from shared.slack import blocks
 from shared.slack.client import SLACK_FAILURES
@@ -24,13 +25,29 @@ class Offer(Wire):
     message_ts: Name
 
 
-async def offer_another_run(interaction: Interaction, said: UserMessage, run: Summary) -> None:
-    offer = Offer(run=run.workflow_id, channel=said.channel, thread_ts=said.root, message_ts=said.ts)
-    await interaction.show(
-        [
-            blocks.section("A run is open in this thread, so I passed your message to it as guidance."),
-            blocks.actions(blocks.button("Start another run instead", START_INSTEAD, encode(offer).decode())),
-        ]
+async def about_guidance(interaction: Interaction, said: UserMessage, run: Summary, signal: Signal) -> None:
+    """Once the run has judged it. If it was refused, the run itself says why."""
+    verdict = await verdict_on(interaction, run.workflow_id, signal)
+    if said.mentions_bot:
+        outcome = (
+            "and it has not yet said whether it takes your message"
+            if verdict is None
+            else "so I passed your message to it as guidance"
+            if verdict.accepted
+            else "and it refused your message"
+        )
+        offer = Offer(run=run.workflow_id, channel=said.channel, thread_ts=said.root, message_ts=said.ts)
+        instead = blocks.button("Start another run instead", START_INSTEAD, encode(offer).decode())
+        await interaction.show(
+            [blocks.section(f"A run is open in this thread, {outcome}."), blocks.actions(instead)]
+        )
+    if said.attached and (verdict is None or verdict.accepted):
+        await interaction.tell("Guidance is your words only, not the attachment. Paste what matters as text.")
+
+
+async def not_approved(interaction: Interaction) -> None:
+    await interaction.tell(
+        "Only a button approves, so your reply approved nothing. If a card is waiting, use its buttons."
     )
 
 
@@ -45,12 +62,6 @@ async def not_stopped(interaction: Interaction) -> None:
     await interaction.tell(
         "That did not stop your run, because in this thread I act only on mentions. "
         f"To cancel it, write {interaction.context.mention} stop."
-    )
-
-
-async def attachment_unread(interaction: Interaction) -> None:
-    await interaction.tell(
-        "I took your words as guidance, but not the attachment. Paste what matters as text."
     )
 
 

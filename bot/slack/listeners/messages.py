@@ -3,26 +3,28 @@
 import asyncio
 from contextlib import suppress
 
-from bot.slack import access
-from bot.slack.context import Payload
+from bot.slack import access, signals
+from bot.slack.context import Payload, SlackContext
 from bot.slack.find_runs import (
     EXPECTING,
     JUST_IN_CASE,
+    began_with_mention,
     id_of_message,
     in_own_thread,
-    run_that_opened,
     runs_in,
     steered_by,
+    with_those_shown,
 )
 from bot.slack.interaction import Interaction
 from bot.slack.listeners import hints
 from bot.slack.listeners.commands import task_in
+from bot.slack.other_installs import require_own
 from bot.slack.parsing.command import Intent, understand
 from bot.slack.parsing.message import UserMessage
-from bot.slack.start_run import start, watch_for_worker
+from bot.slack.start_run import naming_people, start, watch_for_worker
 from shared import limits
 from shared.errors import UserError
-from shared.model.contract import Cancel, Guidance, SlackOrigin, Withdrawal
+from shared.model.contract import Cancel, Guidance, SlackOrigin, Status, Withdrawal
 from shared.model.views import Summary
 from shared.slack.decoding import decode
 from shared.slack.messages import read_messages
@@ -31,38 +33,32 @@ from shared.temporal.errors import NoWorker, RunEnded, RunNotFound
 YOUNG_THREAD_SECONDS = 10
 
 
-async def on_message(
-    interaction: Interaction, said: UserMessage, *, under_bot: bool, redelivered: bool
-) -> None:
-    """`under_bot`: the thread's root is one of the bot's messages."""
-    context, key = interaction.context, (said.channel, said.ts)
-    if not (said.thread_ts or said.mentions_bot or said.direct):
+async def on_message(interaction: Interaction, said: UserMessage, *, redelivered: bool) -> None:
+    if said.thread_ts:
+        await _on_reply(interaction, said, redelivered)
         return
-    async with context.turn(said.channel, said.root):
-        if context.heard.get(key):
-            return
-        if said.thread_ts:
-            await _on_reply(interaction, said, under_bot, redelivered)
-        else:
-            await _start_from(interaction, said, [])
-        context.heard.put(key, True)
+    signals.keep_pace(interaction, cancels=_cancels(said))
+    if said.says_yes and not said.attached:  # It missed the card's thread, and is no task.
+        await hints.not_approved(interaction)
+    else:
+        await _start_from(interaction, said, [])
 
 
-async def _on_reply(interaction: Interaction, said: UserMessage, under_bot: bool, redelivered: bool) -> None:
+async def _on_reply(interaction: Interaction, said: UserMessage, redelivered: bool) -> None:
     """A hint that stands in for acting is awaited: if it cannot be sent, Slack delivers the reply again."""
-    context = interaction.context
     if said.aside or (said.to_someone_else and not said.mentions_bot):
         return
-    runs = await runs_in(context, said.channel, said.root)
-    if not steered_by(said.user, runs) and (pauses := _pauses(said, runs, under_bot, redelivered)):
-        runs = await runs_in(context, said.channel, said.root, pauses)
-    if not runs and under_bot:
-        runs = await run_that_opened(context, said.channel, said.root)
+    runs = await _runs_above(interaction.context, said, redelivered)
     target = steered_by(said.user, runs)
     if runs and said.to_someone_else:
         await hints.not_addressed(interaction)
         return
-    if not (said.mentions_bot or in_own_thread(said, runs)):
+    is_for_us = said.mentions_bot or in_own_thread(said, runs)
+    if is_for_us:
+        signals.keep_pace(interaction, cancels=_cancels(said))
+    if target and said.says_yes and await _is_only_assent(interaction, said, target, is_for_us):
+        return
+    if not is_for_us:
         if said.says_stop and target and target.requester == said.user:
             await hints.not_stopped(interaction)
         return
@@ -78,10 +74,48 @@ async def _on_reply(interaction: Interaction, said: UserMessage, under_bot: bool
         await hints.finished(interaction, said)
 
 
+async def _runs_above(context: SlackContext, said: UserMessage, redelivered: bool) -> list[Summary]:
+    """Slack is asked only where the index shows no open run, and the reply may well be meant for one."""
+    runs = await runs_in(context, said.channel, said.root)
+    if not steered_by(said.user, runs) and (pauses := _pauses(said, runs, redelivered)):
+        runs = await runs_in(context, said.channel, said.root, pauses)
+    if steered_by(said.user, runs) or (runs and not said.mentions_bot):
+        return runs
+    if (
+        said.mentions_bot
+        or said.direct
+        or said.under_bot
+        or said.says_stop
+        or (said.under_self and await began_with_mention(context, said))
+    ):
+        return await with_those_shown(context, said, runs)
+    return runs
+
+
+async def _is_only_assent(interaction: Interaction, said: UserMessage, run: Summary, is_for_us: bool) -> bool:
+    """Whether a "yes" answers no question. Then it goes no further, since guidance would hold the writes."""
+    context, is_waiting, is_sure = interaction.context, run.status is Status.AWAITING_APPROVAL, True
+    try:
+        ask = (await context.runs.record(run.workflow_id)).open_ask if is_waiting else None
+        if ask and ask.kind == "question":
+            return False
+    except NoWorker:
+        is_sure = False
+    # Anyone else may be talking to a colleague, and is told once.
+    if (said.mentions_bot or (is_for_us and said.user == run.requester)) or (
+        is_waiting
+        and not (await access.actor(interaction)).outsider
+        and context.first_time("assent", said.user, run.workflow_id)
+    ):
+        await hints.not_approved(interaction)
+    return is_sure
+
+
 async def on_start_instead(interaction: Interaction, action: Payload) -> None:
     """The author of a mention that became guidance meant it as a task of its own."""
     context, offer = interaction.context, hints.Offer.model_validate_json(action["value"])
     interaction.thread_ts = offer.thread_ts
+    await require_own(context, offer.run)
     thread = await read_messages(context.slack, offer.channel, offer.thread_ts, oldest=offer.message_ts)
     message = next((message for message in thread if message["ts"] == offer.message_ts), {})
     said = UserMessage.of(message, offer.channel, context.workspace.bot_user_id)
@@ -93,14 +127,14 @@ async def on_start_instead(interaction: Interaction, action: Payload) -> None:
         taken_back = Withdrawal(
             by=await access.actor(interaction), message_ts=said.ts, request_id=f"undo-{said.ts}"
         )
-        await context.runs.send(offer.run, taken_back)
-    await interaction.replace("Your message started a run of its own, and no longer guides the other one.")
+        await signals.send(interaction, offer.run, taken_back)
+    await interaction.replace("Your message started a run of its own, and does not guide the other one.")
 
 
-def _pauses(said: UserMessage, runs: list[Summary], under_bot: bool, redelivered: bool) -> tuple[float, ...]:
+def _pauses(said: UserMessage, runs: list[Summary], redelivered: bool) -> tuple[float, ...]:
     """Most replies are in threads that have nothing to do with the bot, and get one look."""
     young = float(said.ts) - float(said.root) < YOUNG_THREAD_SECONDS
-    if not runs and (under_bot or said.direct):
+    if not runs and (said.under_bot or said.direct):
         return EXPECTING
     if said.mentions_bot:  # Nobody answers a run before the index has it, but redeliveries come in a bunch.
         return JUST_IN_CASE if redelivered else ()
@@ -152,18 +186,18 @@ async def _steer(interaction: Interaction, said: UserMessage, run: Summary) -> N
     elif len(text := decode(said.words)) > limits.TEXT_CHARS:
         raise UserError(f"That is over {limits.TEXT_CHARS:,} characters, so it was not applied. Shorten it.")
     else:
+        text = await naming_people(context, text)
         signal = Guidance(by=by, request_id=request_id, text=text, message_ts=said.ts, plain_reply=plain)
-    await context.runs.send(run.workflow_id, signal)
+    await signals.send(interaction, run.workflow_id, signal)
     if not (bystander or by.outsider):
         context.watches.spawn(watch_for_worker(interaction, run.workflow_id, "message", signal))
-        if isinstance(signal, Guidance) and not plain:
-            context.work.spawn(hints.offer_another_run(interaction, said, run))
-        if isinstance(signal, Guidance) and said.attached:
-            context.work.spawn(hints.attachment_unread(interaction))
+        if isinstance(signal, Guidance) and (said.mentions_bot or said.attached):
+            context.work.spawn(hints.about_guidance(interaction, said, run, signal))
 
 
 def _only_looks(intent: Intent) -> bool:
-    return not intent.mistyped and not (intent.verb == "run" and intent.rest)
+    """Whether it is no guidance. A slip that was meant to cancel gets its suggestion."""
+    return intent.verb == "cancel" or not (intent.mistyped or (intent.verb == "run" and intent.rest))
 
 
 async def _start_from(

@@ -7,6 +7,7 @@ stored. A command is always acknowledged in time, with a warning if neither has 
 
 import asyncio
 from collections.abc import Coroutine
+from functools import partial
 from typing import Any
 
 import structlog
@@ -14,6 +15,7 @@ from prometheus_client import Counter
 from slack_bolt import BoltResponse
 from slack_bolt.async_app import AsyncBoltRequest
 
+from bot.slack import signals
 from bot.slack.context import Payload, SlackContext
 from bot.slack.interaction import Interaction, SlackDown, worded
 from bot.slack.listeners import buttons, channel_events, commands, hints, messages
@@ -22,6 +24,7 @@ from bot.slack.views import home, runbooks
 from bot.slack.views.forms import Form, FormContext, refusal
 from shared.errors import UserError
 from shared.slack.buttons import Action
+from shared.slack.client import SLACK_FAILURES
 from shared.slack.decoding import decode
 from shared.temporal.errors import TemporalDown
 
@@ -64,16 +67,21 @@ class Router:
         interaction.thread_ts = container.get("thread_ts") or (body.get("message") or {}).get("thread_ts")
         match name := action["action_id"].partition(":")[0]:
             case home.REFRESH:
-                work = home.publish(interaction)
+                work = partial(home.publish, interaction)
             case runbooks.PICK:
-                work = runbooks.on_picked(interaction, action)
+                work = partial(runbooks.on_picked, interaction, action)
             case hints.START_INSTEAD:
-                work = messages.on_start_instead(interaction, action)
+                work = partial(messages.on_start_instead, interaction, action)
             case _ if name in set(Action):
-                work = buttons.on_click(interaction, action, container["message_ts"])
+                work = partial(buttons.on_click, interaction, action, container["message_ts"])
             case _:  # Slack reports a click on a link, too.
                 return BoltResponse(status=200)
-        settled = await self._in_time("click", interaction, work)
+
+        async def paced() -> None:
+            signals.keep_pace(interaction, cancels=name == Action.CANCEL)
+            await work()
+
+        settled = await self._in_time("click", interaction, paced())
         # With no acknowledgement Slack itself tells them to try again, even if this process then dies.
         return BoltResponse(status=200 if settled or name not in DECISIONS else 503)
 
@@ -82,6 +90,7 @@ class Router:
         interaction = self._interaction(body, about.channel)
         interaction.thread_ts = about.thread_ts if about.thread_ts != about.message_ts else None
         try:
+            signals.keep_pace(interaction)
             async with asyncio.timeout(ACK_SECONDS):
                 if about.button:
                     await buttons.on_submit(interaction, Form(view["callback_id"]), about, about.button, view)
@@ -129,42 +138,39 @@ class Router:
                     context.work.spawn(
                         hints.edited(Interaction(context, said.user, channel), said, before, event["ts"])
                     )
-            case ("message" | "app_mention") as kind, _ if not event.get("edited"):
+            case "message" | "app_mention", _ if not event.get("edited"):
                 said = self._message(event, channel)
-                # A mention in a channel arrives as both kinds.
-                if said and (kind == "app_mention") == (said.mentions_bot and not said.direct):
-                    await self._hear(event, said, retry)
+                if said and _is_the_copy_to_hear(event, said):
+                    async with context.turn(said.channel, said.root):
+                        if not context.heard.get((said.channel, said.ts)):
+                            await self._hear(event, said, retry)
+                            context.heard.put((said.channel, said.ts), True)
 
     async def _hear(self, event: Payload, said: UserMessage, retry: int) -> None:
+        """A message is applied, handed back, or left for Slack to deliver again, and never two of those."""
         context = self._context
         team = event.get("user_team") or event.get("team")
         interaction = Interaction(
             context, said.user, said.channel, said.thread_ts, team, typed=decode(said.words)
         )
-        under_bot = event.get("parent_user_id") == context.workspace.bot_user_id
         try:
-            await messages.on_message(interaction, said, under_bot=under_bot, redelivered=retry > 0)
-        except (TemporalDown, SlackDown) as error:
+            await messages.on_message(interaction, said, redelivered=retry > 0)
+        except (TemporalDown, SlackDown, *SLACK_FAILURES) as error:
             # With Temporal down, any thread might hold a run. Only those who surely spoke to us are told.
-            if (
+            if not (
                 said.mentions_bot
                 or said.direct
-                or under_bot
+                or said.under_bot
                 or context.started.get((said.channel, said.root))
             ):
-                if retry >= LAST_RETRY:
-                    context.work.spawn(interaction.refuse(str(error)))
-                elif context.first_time("retrying", said.channel, said.ts):
-                    context.work.spawn(interaction.tell(RETRYING))
-            raise
-        except Exception as error:
-            async with context.turn(said.channel, said.root):
-                if not context.refused.get(key := (said.channel, said.ts)):
-                    # If this fails too, Slack delivers the message again.
-                    await interaction.refuse(worded(error))
-                    context.refused.put(key, True)
-            if not isinstance(error, UserError):
                 raise
+            if retry < LAST_RETRY:
+                if context.first_time("retrying", said.channel, said.ts):
+                    context.work.spawn(interaction.tell(RETRYING))
+                raise
+            await interaction.report(error)
+        except Exception as error:
+            await interaction.report(error)  # If this fails too, Slack delivers the message again.
 
     def _message(self, message: Payload, channel: str) -> UserMessage | None:
         return UserMessage.of(message, channel, self._context.workspace.bot_user_id)
@@ -186,10 +192,17 @@ class Router:
             try:
                 await work
             except Exception as error:
-                await interaction.refuse(worded(error))
+                await interaction.report(error)
                 REQUESTS.labels(kind, "failed").inc()
             else:
                 REQUESTS.labels(kind, "done").inc()
 
         done, _ = await asyncio.wait([self._context.work.spawn(attempt())], timeout=ACK_SECONDS)
         return any(not (task.cancelled() or task.exception()) for task in done)
+
+
+def _is_the_copy_to_hear(event: Payload, said: UserMessage) -> bool:
+    """A mention comes as two events, which may reach two bots. In a group message, either may come alone."""
+    if said.mentions_bot and not said.direct:
+        return event["type"] == "app_mention" or event.get("channel_type") == "mpim"
+    return event["type"] == "message" and bool(said.direct or said.thread_ts)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bot.slack.interaction import UNUSABLE
+from bot.slack.parsing.formatting import DOUBLE, SINGLE, is_formatted, unformatted
+from bot.slack.parsing.phrases import means_stop
 from shared.errors import UserError
 from shared.model.contract import RunbookCall
-from shared.slack.decoding import decode
+from shared.slack.decoding import address_as_typed, decode
 from shared.wire import checking_input
 
 Verb = Literal["start", "run", "help", "list", "status", "cancel", "audit"]
@@ -22,11 +24,10 @@ _FILLER = re.compile(
 _RUN_ID = re.compile(r"(?i)agent-[\w-]+|[0-9a-f]{8}(?:-[0-9a-f-]+)?")
 _THREAD_LINK = re.compile(r"/archives/(\w+)/p(\d+)(\d{6})(?:\S*?thread_ts=(\d+\.\d+))?")
 _TOKEN = re.compile(r"<([^<>|\s]+)(?:\|([^<>]*))?>")
-_DOUBLE, _SINGLE = '"“”„«»', "'‘’‚"
 # A quote closes only at the end of a word, so an apostrophe inside one is just a letter.
 _PAIR = re.compile(
-    rf"""([^\s=]+=)(?:[{_DOUBLE}](.*?)[{_DOUBLE}]|[{_SINGLE}](.*?)[{_SINGLE}]|```(.*?)```|`(.*?)`"""
-    rf"""|([^\s{_DOUBLE}{_SINGLE}`]\S*|))(?=\s|$)""",
+    rf"""([^\s=]+=)(?:[{DOUBLE}](.*?)[{DOUBLE}]|[{SINGLE}](.*?)[{SINGLE}]|```(.*?)```|`(.*?)`"""
+    rf"""|([^\s{DOUBLE}{SINGLE}`]\S*|))(?=\s|$)""",
     re.DOTALL,
 )
 
@@ -41,7 +42,7 @@ class Intent:
 def understand(text: str, *, start_is_a_verb: bool = True) -> Intent:
     """A verb counts only when what follows fits it, so "list the failing pods" is a task."""
     text = text.strip().strip("\ufeff\u200b")
-    first, rest = split_first(text)
+    first, rest = split_first(unformatted(text) if is_formatted(text) else text)
     word = first.lower().strip("`*").rstrip(":,.!?")
     if not rest and word in ("", "-h", "--help"):
         return Intent("help")
@@ -53,7 +54,7 @@ def understand(text: str, *, start_is_a_verb: bool = True) -> Intent:
     for verb in VERBS:
         if (_SYNONYMS.get(word) == verb or _one_slip_apart(word, verb)) and _surely_fits(verb, word, rest):
             return Intent(verb, rest, mistyped=True)
-    return Intent("start", text)
+    return Intent("cancel", mistyped=True) if means_stop(text) else Intent("start", text)
 
 
 def split_first(text: str) -> tuple[str, str]:
@@ -63,16 +64,16 @@ def split_first(text: str) -> tuple[str, str]:
 
 def looks_like_call(text: str) -> bool:
     """`NAME` or `NAME key=value ...`, as opposed to the rest of a sentence."""
-    rest = split_first(text)[1]
+    rest = split_first(unformatted(text))[1]
     return not rest or bool(re.match(r"[\w.-]+=", rest))
 
 
 def runbook_name(text: str) -> str:
-    return decode(split_first(text)[0]).strip(f"`*{_DOUBLE}{_SINGLE}")
+    return decode(split_first(unformatted(text))[0]).strip(f"`*{DOUBLE}{SINGLE}")
 
 
 def runbook_call(text: str) -> RunbookCall:
-    rest = decode(_TOKEN.sub(_as_value, split_first(text)[1])).strip()
+    rest = _as_values(split_first(unformatted(text))[1]).strip()
     pairs, at = [], 0
     for word in re.finditer(r"\S+", rest):
         if word.start() < at:
@@ -91,7 +92,7 @@ def runbook_call(text: str) -> RunbookCall:
 
 def run_reference(text: str) -> str | tuple[str, str] | None:
     """A run's id, or the (channel, thread ts) of a link to its thread."""
-    word = decode(text).strip("`*. ")
+    word = _as_values(text).strip("`*_. ")
     if _RUN_ID.fullmatch(word):
         return "agent-" + word.lower().removeprefix("agent-")
     if len(word.split()) == 1 and (link := _THREAD_LINK.search(word[:500])):
@@ -99,12 +100,16 @@ def run_reference(text: str) -> str | tuple[str, str] | None:
     return None
 
 
+def _as_values(text: str) -> str:
+    """A person or channel as its id, which is what a tool needs, and a link as its address."""
+    return decode(_TOKEN.sub(_as_value, text))
+
+
 def _as_value(token: re.Match[str]) -> str:
-    """A person or channel as its id, which is what a tool needs, and a link as it was typed."""
     target, label = token[1], token[2]
     if target[0] in "@#" or target.startswith("!subteam^"):
         return target.removeprefix("!subteam^").lstrip("@#")
-    return target if label and " (" in decode(token[0]) else token[0]
+    return token[0] if target[0] == "!" else address_as_typed(target, label)
 
 
 def _fits(verb: Verb, rest: str) -> bool:

@@ -1,6 +1,7 @@
 """Forms: their frame and fields, opening one in time, reading it, and those for a task and a plan."""
 
 import asyncio
+import re
 from collections.abc import Coroutine
 from enum import StrEnum
 from typing import Any
@@ -28,6 +29,8 @@ TEXT = "text"
 DROP_TITLE = "Drop steps"
 OPTIONS_PER_FIELD = 10  # The most that Slack puts in one group of checkboxes.
 PATIENCE_SECONDS = 0.7  # A trigger lasts 3 s from the click, some of which Slack has already used.
+# As a worker words it: "NAME cannot run: copies: 0 is less than ...", or "... 'copies' is a required ...".
+_FIRST_PROBLEM = re.compile(r"\S+ cannot run: (?:([^\s.:']+)\S*: |'([^']+)' is a required )")
 
 
 class Form(StrEnum):
@@ -100,13 +103,14 @@ def answers(view: Payload) -> dict[str, list[str]]:
 
 
 def refusal(view: Payload, reason: str) -> Payload:
-    """The answer that keeps a form open, with the reason under the field that it names."""
+    """The answer that keeps a form open. Of a runbook's fields, only one that is at fault is marked."""
     fields = [block["block_id"] for block in view["blocks"] if block["type"] == "input"]
+    if view.get("callback_id") == Form.RUNBOOK and len(fields) > 1:
+        problem = _FIRST_PROBLEM.match(reason)
+        fields = [name for name in fields if problem and name in problem.groups()]
     if not fields:
         return {"response_action": "push", "view": notice(view["title"]["text"], sentence(reason))}
-    words = {word.strip("`'\":.,;=") for word in reason.split()}
-    named = next((name for name in fields if name in words), fields[0])
-    return {"response_action": "errors", "errors": {named: reason}}
+    return {"response_action": "errors", "errors": {fields[0]: reason}}
 
 
 async def open_form(interaction: Interaction, view: Payload) -> str:
@@ -148,12 +152,17 @@ def start_form(about: FormContext) -> Payload:
     return modal(Form.START, "Start a task", "Start", about, [task])
 
 
-def reject_form(about: FormContext, revision: int | None) -> Payload:
+def reject_form(about: FormContext, revision: int | None, *, is_runbook: bool = False) -> Payload:
+    hint = (
+        "Leave this empty to end the run. With feedback I plan again, and only a model can change the steps."
+        if is_runbook
+        else "I will plan again with this."
+    )
     feedback = field(
         TEXT,
         "What should change?",
         text_area("Check the error rate before restarting anything"),
-        hint="I will plan again with this. A third rejection ends the run, and so does Cancel on the plan.",
+        hint=f"{hint} The run's third rejection ends it, whoever gives it, and so does Cancel on the plan.",
         optional=True,
     )
     title = f"Reject revision {revision}" if revision and revision > 1 else "Reject the plan"

@@ -44,9 +44,8 @@ async def available(interaction: Interaction, timeout: timedelta = WORKER_TIMEOU
     return (await interaction.context.runs.catalog(request, timeout)).runbooks
 
 
-async def task_or_call(interaction: Interaction, text: str) -> str | RunbookCall:
-    """`text` begins with "run": a runbook's call, or a task such as "run the numbers"."""
-    rest = command.split_first(text.strip())[1]
+async def task_or_call(interaction: Interaction, text: str, rest: str) -> str | RunbookCall:
+    """`text` is "run" and then `rest`: a runbook's call, or a task such as "run the numbers"."""
     if not command.looks_like_call(rest):
         try:
             names = [runbook.name.lower() for runbook in await available(interaction, timedelta(seconds=1))]

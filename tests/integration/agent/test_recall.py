@@ -1,11 +1,15 @@
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
+from slack_sdk.web.async_client import AsyncWebClient
 
 from shared import limits
 from shared.errors import UserError
 from shared.model.contract import RunRequest
+from shared.slack.directory import Directory
+from shared.text.redact import Redactor
 from tests.support.agent import asked
+from worker.agent.conversation import HISTORY_MESSAGES, Conversation
 
 
 def under(message):
@@ -61,3 +65,29 @@ async def test_a_forgotten_run_is_a_note_unless_its_work_would_be_repeated(start
     assert "no longer kept" in (await agent.recall(RunRequest(topic="More", follows="agent-gone"))).context
     with pytest.raises(UserError, match="what it already did is not known"):
         await agent.recall(RunRequest(topic="More", follows="agent-gone", again=True))
+
+
+@pytest.mark.parametrize(
+    ("count", "has_more", "caveat"),
+    [(HISTORY_MESSAGES, False, ""), (15, True, "Only the latest 15 messages were searched.")],
+)
+async def test_a_search_says_what_slack_held_back_even_with_no_cursor(count, has_more, caveat):
+    async def handle(_):
+        me = {"team_id": "T1", "user_id": "UBOT", "bot_id": "B1", "url": "https://x.slack.com/"}
+        messages = [
+            {"ts": f"{1000 + number}.000000", "user": "U1", "text": "Hello"} for number in range(count)
+        ]
+        return web.json_response({"ok": True, "messages": messages, "has_more": has_more, **me})
+
+    async with RawTestServer(handle) as server:
+        directory = Directory(AsyncWebClient(base_url=str(server.make_url("/"))))
+        reading = await Conversation(directory, asked().slack, "run", Redactor([])).read(set())
+    assert (len(reading.posts), reading.caveat) == (count, caveat)
+
+
+async def test_a_thread_is_read_through_short_pages(start_agent, slack):
+    alert, slack.directory.page_size = await slack.alert(), 1
+    for word in ("First", "Second", "Third"):
+        await slack.oncall.reply(alert, word)
+    context = (await (await start_agent(slack=slack)).recall(under(alert))).context
+    assert (context.count("4,200 jobs"), "Third" in context, "not read" in context) == (1, True, False)

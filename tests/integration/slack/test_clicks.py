@@ -6,13 +6,11 @@ from dataclasses import replace
 import pytest
 
 from bot.slack.context import SlackContext
+from bot.slack.signals import REFUSALS
 from bot.slack.stale_cards import Sweeper
-from shared.slack import blocks
-from shared.slack.buttons import Action, Button
 from shared.slack.directory import Directory
-from shared.temporal.runs import new_id
 from tests.support.door import CONFIG, all_runs, announce, closed, finished_run, guidance, next_card, started
-from tests.support.slack import GUEST, INCIDENTS, ONCALL, OUTSIDER, REQUESTER, SRE_ONE, SRE_TWO
+from tests.support.slack import GUEST, ONCALL, OUTSIDER, REQUESTER, SRE_ONE, SRE_TWO
 
 
 async def send_form(person, card, button, answers=None):
@@ -128,19 +126,30 @@ async def test_a_form_sent_after_termination_returns_its_text_and_the_buttons_go
     await app.slack.wait_for_no_buttons(card)
 
 
-async def test_a_click_on_a_forgotten_run_takes_the_buttons_off(stack):
-    app = await stack(parts=["bot"])
-    run = new_id()
-    await app.slack.client().chat_postMessage(
-        channel=INCIDENTS,
-        text="A plan from long ago",
-        blocks=[blocks.actions(blocks.button("Approve", Action.APPROVE, Button(run=run, revision=1)))],
-        metadata={"event_type": "okayed_message", "event_payload": {"run": run, "key": "plan"}},
-    )
-    card = await app.slack.wait_for_message(button="Approve")
-    await app.slack.requester.click(card, "Approve")
-    await app.slack.requester.wait_for_ephemeral("no longer has this run")
-    await app.slack.wait_for_no_buttons(card)
+async def test_nobody_fills_a_runs_history_and_honest_use_goes_on(stack):
+    app = await stack(config=CONFIG.replace("@sre", SRE_ONE))
+    slack = app.slack
+    card, run = await started(app, "bounce service=api", verb="run")
+    for number in range(REFUSALS + 2):  # An approver's chat costs them nothing.
+        await slack.sre_one.reply(card, f"Thought {number}")
+    for person in (slack.guest, slack.requester):
+        clicks = (person.click(card, "Approve") for _ in range(REFUSALS + 5))
+        await asyncio.gather(*clicks, return_exceptions=True)  # On a busy machine, some are answered late.
+        await person.wait_for_ephemeral("did not pass this one on")
+    await slack.sre_one.click(card, "Reject")
+    assert "end the run" in (await slack.sre_one.wait_for_modal()).text
+    await slack.requester.click(card, "Cancel")
+    record = await closed(app, run)
+    assert (record.status, len(record.refusals)) == ("cancelled", 2 * REFUSALS)
+    assert sum("did not pass" in message.text for message in slack.guest.ephemerals) == 1
+
+
+async def test_what_a_run_accepts_is_not_held_against_anyone(stack):
+    app = await stack()
+    card, run = await started(app)
+    for number in range(REFUSALS + 2):
+        await app.slack.requester.reply(card, f"Point {number}")
+    await app.wait_for(run, lambda record: len(record.guidance) == REFUSALS + 2)
 
 
 async def test_a_run_terminated_while_no_bot_ran_is_swept_once(stack):

@@ -118,7 +118,7 @@ async def test_run_alone_leads_through_a_picker_and_a_form_to_a_plan(stack):
     assert "api | web | broken" in listing.text
     await requester.click(listing, "bounce")
     assert list((await requester.wait_for_modal("Which one")).inputs) == ["service", "note", "copies"]
-    assert list(await requester.submit({"service": "web", "copies": "many"})) == ["copies"]
+    assert list(await requester.submit({"service": "web", "copies": "service"})) == ["copies"]
     assert await requester.submit({"service": "web", "copies": "2"}) == {}
     card = await app.slack.wait_for_message(button="Approve")
     step = (await app.runs.record(app.run_id(card))).plan.steps[0]
@@ -136,10 +136,26 @@ async def test_status_list_and_cancel_work_in_place(stack):
     assert "First task" in await answer_to(requester, "list")
     assert "several runs" in await answer_to(requester, "cancel")
     assert "was not cancelled" in await answer_to(app.slack.bystander, f"cancel {first}")
+    (answer,) = (each for each in app.slack.bystander.ephemerals if "was not cancelled" in each.text)
+    assert "@Developer" in answer.raw["text"]
     assert "Cancelled" in await answer_to(requester, f"CANCEL {(await app.runs.summary(first)).link}")
     assert (await closed(app, first)).status == "cancelled"
     assert "Cancelled Second task" in await answer_to(requester, "cancel")
     assert (await closed(app, second)).status == "cancelled"
+
+
+async def test_cancel_does_not_say_cancelled_while_a_write_runs(stack, tmp_path):
+    began, go = tmp_path / "began", tmp_path / "go"
+    run_it = ["sh", "-c", f"touch {began}; until [ -e {go} ]; do sleep 0.05; done"]
+    tool = f'[commands.slow]\ndescription = "Wait"\nrun = {run_it}\n'
+    app = await stack(config=CONFIG + tool + '[runbooks.slow]\nsteps = [{ tool = "slow" }]')
+    card, run = await started(app, "slow", verb="run")
+    await app.slack.sre_one.click(card, "Approve")
+    await eventually(began.exists)
+    answer = await answer_to(app.slack.requester, "cancel")
+    go.touch()
+    assert ("still running" in answer, "Cancelled" in answer) == (True, False)
+    assert (await closed(app, run)).status == "cancelled"
 
 
 async def test_nobody_reaches_a_run_in_a_conversation_that_they_are_not_in(stack):

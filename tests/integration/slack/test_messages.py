@@ -4,7 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from bot.slack.find_runs import id_of_message
+from bot.slack.listeners.router import LAST_RETRY
 from shared.model.contract import Status
+from shared.temporal.errors import RunNotFound
 from tests.support.door import (
     CONFIG,
     all_runs,
@@ -18,7 +21,16 @@ from tests.support.door import (
     started,
 )
 from tests.support.model import plan, step
-from tests.support.slack import ALERTS, BOT, INCIDENTS, PRIVATE_WITH_BOT, SHARED
+from tests.support.slack import (
+    ALERTS,
+    BOT,
+    GROUP_DM,
+    INCIDENTS,
+    PRIVATE_WITH_BOT,
+    PUBLIC_WITHOUT_BOT,
+    SHARED,
+    SRE_ONE,
+)
 
 INSTEAD = "Start another run instead"
 
@@ -48,14 +60,18 @@ async def test_only_the_requesters_own_replies_are_guidance_and_text_never_appro
     for person in (slack.sre_one, slack.sre_one, slack.bystander, slack.guest):
         await person.reply(card, "a colleague's words")
     await slack.bystander.reply(card, "stop")
+    for text in ("lgtm", "👍"):
+        await slack.sre_two.reply(card, text)
     await slack.person(ALERTS).say("a bot's words", thread_ts=card.thread_ts, bot_id="BALERTS001")
     await slack.wait_for_reaction(last)
     await slack.sre_one.wait_for_ephemeral("did not steer")
     await slack.delivery.settle()
     record = await app.runs.record(run)
-    assert guidance(record) == ["approve", "not approved", "Aside from web", "lgtm & <ship>"]
+    assert guidance(record) == ["not approved", "Aside from web", "lgtm & <ship>"]
     assert (record.ending, [ask.votes for ask in record.asks if ask.votes]) == (None, [])
     assert (len(slack.sre_one.ephemerals), slack.bystander.ephemerals) == (1, [])
+    for person in (slack.requester, slack.sre_two):
+        assert ["Only a button approves" in message.text for message in person.ephemerals] == [True]
     history = await app.runs.client.get_workflow_handle(run).fetch_history()
     signals = [event.workflow_execution_signaled_event_attributes.input for event in history.events]
     sent = b"".join(payload.data for signal in signals for payload in signal.payloads)
@@ -63,10 +79,39 @@ async def test_only_the_requesters_own_replies_are_guidance_and_text_never_appro
     assert b"words" not in sent
 
 
-async def test_stop_alone_cancels(stack):
+async def test_yes_answers_a_question(stack, model):
+    model.always("plan", {"action": "ask", "question": "Production?"})
+    app = await stack(model=model)
+    card, run = await started(app)
+    await app.slack.requester.reply(card, "yes")
+    assert guidance(await app.wait_for(run, guidance)) == ["yes"]
+
+
+async def test_a_message_that_is_handed_back_is_not_delivered_again(stack):
+    app = await stack(parts=["bot"])
+    slack = app.slack
+    slack.delivery.redelivery = ()
+    slack.faults.lose_first_delivery()
+    outage = slack.faults.outage("users.info")
+    said = await slack.requester.mention("Words worth keeping")
+    payload = {"type": "event_callback", "event": said.raw | {"type": "app_mention", "channel": said.channel}}
+    assert await slack.delivery.send("events_api", payload, attempt=LAST_RETRY) == {}
+    await slack.requester.wait_for_ephemeral("Words worth keeping")
+    outage.stop()
+    assert await slack.delivery.send("events_api", payload, attempt=LAST_RETRY + 1) == {}
+    with pytest.raises(RunNotFound):
+        await app.runs.summary(id_of_message(said.channel, said.ts))
+
+
+async def test_stop_cancels_the_run_of_its_own_thread_and_no_other(stack):
     app = await stack()
     card, run = await started(app)
-    await app.slack.requester.reply(card, "Stop.")
+    await app.slack.requester.mention("stop it", await app.slack.alert())
+    await app.slack.requester.wait_for_ephemeral("no run in this thread")
+    await app.slack.bystander.mention("Restart web too", card)
+    offer = await app.slack.bystander.wait_for_ephemeral("A run is open")
+    assert ("refused" in offer.text, offer.buttons) == (True, [INSTEAD])
+    await app.slack.requester.reply(card, "Please stop it.")
     assert (await closed(app, run)).status == "cancelled"
 
 
@@ -273,6 +318,27 @@ async def test_a_snippet_sent_with_the_task_is_read_and_plain_replies_still_stee
     await requester.snippet("more.log", "disk full", asked, comment="In two lines")
     assert guidance(await app.wait_for(run, guidance)) == ["In two lines"]
     await requester.wait_for_ephemeral("not the attachment")
+
+
+async def test_a_forwarded_message_is_data_even_if_its_mention_comes_only_as_a_message(stack, model):
+    model.always("plan", plan(step("a", "draft")))
+    app = await stack(model=model)
+    app.slack.faults.lose_first_delivery("app_mention")
+    app.slack.delivery.redelivery = ()
+    forwarded = {"is_share": True, "author_name": "Alerts", "text": "Disk full, says <@UONCALL001>"}
+    asked = await app.slack.requester.say(
+        "@okayed explain this to @sre-one", GROUP_DM, attachments=[forwarded]
+    )
+    request = await app.runs.request(app.run_id(await next_card(app, asked)))
+    assert request.topic == f"explain this to @SRE one ({SRE_ONE})"
+    assert "Disk full, says @On-call engineer (UONCALL001)\n</data-" in model.calls("plan")[0].text
+
+
+async def test_the_playground_answers_a_mention_that_the_bot_cannot_hear(slack):
+    await slack.requester.mention("Anyone there?", channel=PUBLIC_WITHOUT_BOT)
+    await slack.requester.invite(BOT, PUBLIC_WITHOUT_BOT)
+    await slack.requester.mention("And now?", channel=PUBLIC_WITHOUT_BOT)
+    assert ["/invite @okayed" in message.text for message in slack.requester.ephemerals] == [True]
 
 
 async def test_a_mention_that_is_left_alone_says_so(stack):
