@@ -3,12 +3,14 @@
 import time
 
 from google.protobuf.duration_pb2 import Duration
+from prometheus_client import REGISTRY
 from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 
 from shared.slack.messages import metadata
 from shared.temporal.runs import new_id
 from tests.support.door import all_runs, next_card, started
 from tests.support.slack import BOT, INCIDENTS, Message
+from tests.support.temporal import eventually
 
 ELSEWHERE = "same Slack tokens"
 
@@ -42,10 +44,9 @@ async def test_an_install_leaves_the_runs_of_another_alone_and_says_why(stack):
     assert "Look at the pool" in requester.ephemerals[3].text
     assert slack.current(card).raw == card.raw
 
-    slack.delivery.redelivery, slack.delivery.ack_timeout = (), 1
-    await requester.delete(card)
-    await slack.delivery.settle()
-    assert not slack.delivery.log[-1].acked  # So Slack offers it again, perhaps to the first.
+    left = ("okayed_slack_requests_total", {"kind": "event", "outcome": "failed"})
+    before = REGISTRY.get_sample_value(*left)
+    await requester.delete(card)  # It is not acknowledged, so Slack offers it again, perhaps to the first.
 
     # Past Temporal's retention, a finished run may be this install's own, and its thread is free again.
     old = slack.workspace.authored(BOT, text="Done", metadata=metadata(run=new_id(), key="root"))
@@ -53,3 +54,4 @@ async def test_an_install_leaves_the_runs_of_another_alone_and_says_why(stack):
     slack.workspace.messages[INCIDENTS][root.ts] = root
     await requester.mention("Once more", root)
     assert [row.title for row in await all_runs(second, 1)] == ["Once more"]
+    await eventually(lambda: REGISTRY.get_sample_value(*left) != before)
