@@ -21,14 +21,15 @@ from pydantic import (
     model_validator,
 )
 from pydantic_core import from_json
-from pydantic_settings import BaseSettings, EnvSettingsSource
+from pydantic_settings import BaseSettings, EnvSettingsSource, InitSettingsSource
 
 from shared.environment import load_environment
 from shared.errors import UserError
+from shared.temporal.variables import CA, CERT, HEADER_PREFIX, KEY, Pem, profile_variables
 from shared.wire import problems
 
 MAKE_A_KEY = "openssl rand -base64 32"
-_REMOTE_ONLY = ("temporal_api_key", "temporal_tls")
+_REMOTE_ONLY = ("temporal_api_key", "temporal_tls", "temporal_grpc_meta")
 
 
 def _web_address(value: str) -> str:
@@ -45,6 +46,12 @@ def _one_word(secret: SecretStr) -> SecretStr:
     return secret
 
 
+def _one_line(secret: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[ -~]+", secret.get_secret_value()):
+        raise ValueError("A header is one line of ASCII. Paste it again")
+    return secret
+
+
 def _user_path(path: Path) -> Path:
     if not str(path).isprintable():
         raise ValueError(
@@ -56,6 +63,8 @@ def _user_path(path: Path) -> Path:
 Port = Annotated[int, Field(ge=0, le=65535)]
 Url = Annotated[str, AfterValidator(_web_address)]
 Token = Annotated[SecretStr, AfterValidator(_one_word)]
+Header = Annotated[str, Field(pattern=r"^[a-z0-9.-]+$")]
+HeaderValue = Annotated[SecretStr, AfterValidator(_one_line)]
 UserPath = Annotated[Path, AfterValidator(_user_path)]
 LogLevel = Annotated[
     Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"],
@@ -85,6 +94,33 @@ class Settings(BaseModel, hide_input_in_errors=True, extra="forbid"):
     temporal_tls_key: UserPath | None = Field(default=None, description="PEM file of that certificate's key.")
     temporal_tls_server_name: str | None = Field(
         default=None, description="The name on the server's certificate, if it is not the address's host."
+    )
+    temporal_tls_server_ca_cert_path: UserPath | None = Field(
+        default=None, description="Temporal's standard name for TEMPORAL_TLS_CA."
+    )
+    temporal_tls_client_cert_path: UserPath | None = Field(
+        default=None, description="Temporal's standard name for TEMPORAL_TLS_CERT."
+    )
+    temporal_tls_client_key_path: UserPath | None = Field(
+        default=None, description="Temporal's standard name for TEMPORAL_TLS_KEY."
+    )
+    temporal_tls_server_ca_cert_data: SecretStr | None = Field(
+        default=None, description="The CA's PEM text, in place of a file."
+    )
+    temporal_tls_client_cert_data: SecretStr | None = Field(
+        default=None, description="The client certificate's PEM text, in place of a file."
+    )
+    temporal_tls_client_key_data: SecretStr | None = Field(
+        default=None, description="Its key's PEM text, in place of a file."
+    )
+    temporal_grpc_meta: dict[Header, HeaderValue] | None = Field(
+        default=None, description="A header for every call to Temporal. In NAME, `_` stands for `-`."
+    )
+    temporal_profile: str | None = Field(
+        default=None, description="The profile of Temporal's own configuration file to connect by."
+    )
+    temporal_config_file: UserPath | None = Field(
+        default=None, description="That file, if it is not in its usual place."
     )
     temporal_wait: float = Field(
         default=300, gt=0, description="Seconds that a process waits for an absent Temporal before it exits."
@@ -176,6 +212,14 @@ class Settings(BaseModel, hide_input_in_errors=True, extra="forbid"):
     def temporal_target(self) -> str:
         return self.temporal_address or f"localhost:{self.okayed_temporal_port}"
 
+    @property
+    def temporal_headers(self) -> dict[str, str]:
+        return {name: _reveal(value) for name, value in (self.temporal_grpc_meta or {}).items()}
+
+    def pem(self, names: Pem) -> dict[str, Path | SecretStr]:
+        """A certificate or key, by each variable that gives it."""
+        return {name: value for name in names if (value := getattr(self, name.lower()))}
+
     def with_embedded_temporal(self, address: str) -> Self:
         """Credentials for another Temporal may be in the same file, and are not for this one."""
         unset = dict.fromkeys(name for name, _ in self if name.startswith(_REMOTE_ONLY))
@@ -247,6 +291,9 @@ class Settings(BaseModel, hide_input_in_errors=True, extra="forbid"):
             unquote(urlsplit(url or "").password or "") for url in (self.openai_base_url, self.slack_api_url)
         ]
         parts = [*self.api_tokens.values(), *_listed(_reveal(self.okayed_encryption_keys))]
+        # A header's last word is the secret of `Bearer SECRET`. A namespace is none, and is often sent too.
+        headers = (value for value in self.temporal_headers.values() if value != self.temporal_namespace)
+        parts += (value.rpartition(" ")[2] for value in headers)
         return [secret for secret in dict.fromkeys([*whole, *parts, *passwords]) if secret]
 
     @field_validator("temporal_address")
@@ -288,8 +335,13 @@ class Settings(BaseModel, hide_input_in_errors=True, extra="forbid"):
 
     @model_validator(mode="after")
     def _temporal_settings_agree(self) -> Self:
-        if bool(self.temporal_tls_cert) != bool(self.temporal_tls_key):
-            raise ValueError("TEMPORAL_TLS_CERT and TEMPORAL_TLS_KEY go together. Set both, or neither")
+        for given in map(self.pem, (CA, CERT, KEY)):
+            if len(set(given.values())) > 1:
+                raise ValueError(f"{' and '.join(given)} are the same setting. Keep only one")
+        for one, other in ((CERT, KEY), (KEY, CERT)):
+            if self.pem(one) and not self.pem(other):
+                name = next(iter(self.pem(one)))
+                raise ValueError(f"{name} and {other[one.index(name)]} go together. Set both, or neither")
         for name, value in self:
             if name.startswith(_REMOTE_ONLY) and value and not self.temporal_address:
                 raise ValueError(
@@ -300,18 +352,43 @@ class Settings(BaseModel, hide_input_in_errors=True, extra="forbid"):
 
 class _Loaded(BaseSettings, Settings, enable_decoding=False):
     @classmethod
-    def settings_customise_sources(cls, *_: object, **__: object) -> tuple[EnvSettingsSource]:
+    def settings_customise_sources(
+        cls, *_: object, **__: object
+    ) -> tuple[EnvSettingsSource, InitSettingsSource]:
         # The library's own reader of .env would expand `${...}` inside secrets and skip unreadable lines.
-        source, given = EnvSettingsSource(cls), load_environment(any_case=cls.model_fields)
-        source.env_vars = {name.lower(): text.strip() for name, text in given.items() if text.strip()}
-        return (source,)
+        source, given = EnvSettingsSource(cls), _variables()
+        source.env_vars = {name.lower(): text for name, text in given.items()}
+        headers = {
+            name.removeprefix(HEADER_PREFIX).lower().replace("_", "-"): text
+            for name, text in given.items()
+            if name.startswith(HEADER_PREFIX)
+        }
+        return source, InitSettingsSource(cls, {"temporal_grpc_meta": headers} if headers else {})
+
+
+def _variables() -> dict[str, str]:
+    typed = load_environment(any_case=Settings.model_fields)
+    given = {name.upper(): text.strip() for name, text in typed.items() if text.strip()}
+    given = profile_variables(given) | given
+    about_tls = [name for name in given if name.startswith(("TEMPORAL_TLS", "TEMPORAL_API_KEY"))]
+    known = [name for name in about_tls if name.lower() in Settings.model_fields]
+    if "TEMPORAL_ADDRESS" in given and about_tls and not known:
+        raise UserError(
+            f"{about_tls[0]} is not one of okayed's settings, so TLS would be off. "
+            "Correct its name (.env.example lists them), or set TEMPORAL_TLS to true or false."
+        )
+    return given
 
 
 def load_settings() -> Settings:
     try:
         return Settings.model_construct(**_Loaded().model_dump(exclude_unset=True))
     except ValidationError as error:
-        lines = [f"{key.upper()}: {why}" if key else why for key, why in problems(error)]
+        lines = [
+            f"{key.upper()}: {why}" if key else why
+            for (key, why), detail in zip(problems(error), error.errors(), strict=True)
+            if detail["type"] != "default_factory_not_called"  # Only an echo of another error.
+        ]
         where = "Settings come from the environment, .env.local and .env."
         raise UserError(".\n".join([*lines, where])) from None
 

@@ -15,6 +15,7 @@ from shared.errors import UserError
 from shared.settings import Settings
 from shared.temporal.converter import WireConverter
 from shared.temporal.encryption import EncryptionCodec
+from shared.temporal.variables import CA, CERT, KEY, Pem
 
 _ABSENCE = ("dns error", "refused", "timed")
 
@@ -46,6 +47,7 @@ async def connect(settings: Settings) -> Client:
             namespace=settings.temporal_namespace,
             api_key=settings.temporal_api_key.get_secret_value() if settings.temporal_api_key else None,
             tls=tls,
+            rpc_metadata=settings.temporal_headers,
             data_converter=data_converter(settings),
             connect_timeout=timedelta(seconds=5),
             # TLS stands for a real network. Next door, compressing costs more than it saves.
@@ -61,9 +63,9 @@ async def connect(settings: Settings) -> Client:
 
 def _tls(settings: Settings) -> TLSConfig | bool:
     config = TLSConfig(
-        server_root_ca_cert=_pem("TEMPORAL_TLS_CA", settings.temporal_tls_ca),
-        client_cert=_pem("TEMPORAL_TLS_CERT", settings.temporal_tls_cert),
-        client_private_key=_pem("TEMPORAL_TLS_KEY", settings.temporal_tls_key),
+        server_root_ca_cert=_pem(settings, CA),
+        client_cert=_pem(settings, CERT),
+        client_private_key=_pem(settings, KEY),
         domain=settings.temporal_tls_server_name,
     )
     implied = settings.temporal_api_key is not None or config != TLSConfig()
@@ -71,16 +73,17 @@ def _tls(settings: Settings) -> TLSConfig | bool:
     return config if wanted else False
 
 
-def _pem(variable: str, path: Path | None) -> bytes | None:
-    if path is None:
+def _pem(settings: Settings, names: Pem) -> bytes | None:
+    if not (given := settings.pem(names)):
         return None
+    variable, source = given.popitem()
     try:
-        content = path.read_bytes()
+        content = source.read_bytes() if isinstance(source, Path) else source.get_secret_value().encode()
     except OSError as error:
         # The path is left out, in case the key itself was pasted in its place.
         raise UserError(f"{variable} cannot be read ({error.strerror}). Set it to a file's path.") from None
     if b"-----BEGIN" not in content:
-        raise UserError(f"{variable} is not a PEM file. Give one that has a -----BEGIN line.")
+        raise UserError(f"{variable} is not in PEM format. Give one that has a -----BEGIN line.")
     return content
 
 

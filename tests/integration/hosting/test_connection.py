@@ -14,7 +14,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from okayed.embedded import temporal_binary
 from okayed.outages import connect_when_up
 from shared.errors import UserError
-from shared.settings import Settings
+from shared.settings import Settings, load_settings
 from shared.temporal import search
 from shared.temporal.connection import connect
 from shared.temporal.namespace import answers, ensure_search_attributes, retention
@@ -38,6 +38,11 @@ async def bare_namespace(client, settings):
     return await connect(settings.model_copy(update={"temporal_namespace": request.namespace}))
 
 
+def has_many_xs(sent):
+    """HTTP/2 Huffman-codes headers. X is the eight bits 11111100, so a run of them is one repeated byte."""
+    return any(bytes([(0xFCFC >> shift) & 0xFF]) * 22 in sent for shift in range(8))
+
+
 async def attribute_types(client):
     request = ListSearchAttributesRequest(namespace=client.namespace)
     return dict((await client.operator_service.list_search_attributes(request)).custom_attributes)
@@ -53,9 +58,7 @@ async def test_an_api_key_travels_as_a_bearer_token_inside_tls(temporal_server, 
     async with gateway(temporal_server.address, tmp_path, rewrite=record) as address:
         client = await connect(Settings(temporal_address=address, temporal_api_key="X" * 24, **trust))
         assert await retention(client) > timedelta(days=366)
-    # HTTP/2 Huffman-codes headers. X is the eight bits 11111100, so a run of them is one repeated byte.
-    rotations = {(0xFCFC >> shift) & 0xFF for shift in range(8)}
-    assert any(bytes([byte]) * 22 in sent for byte in rotations)
+    assert has_many_xs(sent)
 
 
 async def test_an_api_key_alone_turns_tls_on(temporal_server):
@@ -72,6 +75,26 @@ async def test_mutual_tls_needs_the_client_certificate(temporal_server, tmp_path
             await connect(Settings(temporal_address=address, **trust))
 
 
+@pytest.mark.parametrize("form", ["PATH", "DATA"])
+async def test_temporals_standard_variables_connect(temporal_server, tmp_path, trust, monkeypatch, form):
+    sent = bytearray()
+
+    def record(chunk):
+        sent.extend(chunk)
+        return chunk
+
+    monkeypatch.chdir(tmp_path)
+    files = {"SERVER_CA_CERT": "ca.pem", "CLIENT_CERT": "client.pem", "CLIENT_KEY": "client.key"}
+    async with gateway(temporal_server.address, tmp_path, wants_certificate=True, rewrite=record) as address:
+        lines = [f"TEMPORAL_ADDRESS={address}", f"TEMPORAL_TLS_SERVER_NAME={SERVER_NAME}"]
+        for name, file in files.items():
+            value = file if form == "PATH" else (tmp_path / file).read_text()
+            lines.append(f'TEMPORAL_TLS_{name}_{form}="{value}"')
+        (tmp_path / ".env").write_text("\r\n".join([*lines, "TEMPORAL_GRPC_META_X_PROXY=" + "X" * 24]))
+        assert await retention(await connect(load_settings())) > timedelta(days=366)
+    assert has_many_xs(sent)
+
+
 @pytest.mark.parametrize(
     ("change", "fix"),
     [
@@ -79,7 +102,7 @@ async def test_mutual_tls_needs_the_client_certificate(temporal_server, tmp_path
         ({"temporal_tls_server_name": None}, "set TEMPORAL_TLS_SERVER_NAME"),
         ({"temporal_tls": False}, "set TEMPORAL_TLS=true"),
         ({"temporal_tls_ca": "missing.pem"}, "TEMPORAL_TLS_CA cannot be read"),
-        ({"temporal_tls_ca": "/dev/null"}, "TEMPORAL_TLS_CA is not a PEM file"),
+        ({"temporal_tls_ca": "/dev/null"}, "TEMPORAL_TLS_CA is not in PEM format"),
     ],
 )
 async def test_a_wrong_tls_setting_is_named_and_not_waited_out(temporal_server, tmp_path, trust, change, fix):

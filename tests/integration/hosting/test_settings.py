@@ -8,10 +8,11 @@ import pytest
 from shared.environment import load_environment
 from shared.errors import UserError
 from shared.settings import Settings, load_settings
+from shared.temporal.variables import CA, CERT
 
 ROOT = Path(__file__).parents[3]
 EXAMPLE = (ROOT / ".env.example").read_text()
-VARIABLES = [name.upper() for name in Settings.model_fields]
+FIELDS = {name.upper().replace("_META", "_META_NAME"): field for name, field in Settings.model_fields.items()}
 KEY = base64.b64encode(b"\xfb" * 32).decode()
 
 
@@ -59,7 +60,17 @@ def test_utf_16_is_refused_by_name():
         ("LOG_LEVEL=hunter2", "LOG_LEVEL: .*'DEBUG'"),
         ("TEMPORAL_ADDRESS=https://hunter2:7233", "TEMPORAL_ADDRESS: Give host:port"),
         ("TEMPORAL_API_KEY=hunter2", "TEMPORAL_API_KEY .* Set TEMPORAL_ADDRESS"),
-        ("TEMPORAL_ADDRESS=a:1\nTEMPORAL_TLS_KEY=hunter2", "TEMPORAL_TLS_CERT and TEMPORAL_TLS_KEY"),
+        ("TEMPORAL_ADDRESS=a:1\nTEMPORAL_TLS_KEY=hunter2", "TEMPORAL_TLS_KEY and TEMPORAL_TLS_CERT"),
+        (
+            "TEMPORAL_ADDRESS=a:1\nTEMPORAL_TLS_CLIENT_KEY_DATA=hunter2",
+            "and TEMPORAL_TLS_CLIENT_CERT_DATA go",
+        ),
+        ("TEMPORAL_TLS_CA=a\nTEMPORAL_TLS_SERVER_CA_CERT_PATH=hunter2", "are the same setting"),
+        ("TEMPORAL_TLS_SERVER_CA_CERT_PATH=hunter2", "_CERT_PATH .* Set TEMPORAL_ADDRESS"),
+        ("TEMPORAL_ADDRESS=a:1\nTEMPORAL_TLS_CERT_PATH=hunter2", "_CERT_PATH is not .* TLS would be off"),
+        ("TEMPORAL_ADDRESS=a:1\nTEMPORAL_GRPC_META_KEY=hunter2é", "TEMPORAL_GRPC_META.KEY: .*ASCII"),
+        ("TEMPORAL_CONFIG_FILE=missing.toml", "from missing.toml"),
+        ("API_TOKEN=hunter2\nTEMPORAL_CONFIG_FILE=.env", r"from .env .*line 1"),
         ("OPENAI_BASE_URL=hunter2:8000/v1", "OPENAI_BASE_URL: .*http://"),
         ("OPENAI_EXTRA_BODY={hunter2}", "OPENAI_EXTRA_BODY: Give a JSON object"),
         ("OPENAI_API_KEY=Bearer hunter2", "OPENAI_API_KEY: It has a space"),
@@ -79,6 +90,7 @@ def test_a_bad_value_is_named_and_never_quoted(text, error):
     with pytest.raises(UserError, match=error) as refusal:
         load(text)
     assert "hunter2" not in str(refusal.value).lower()
+    assert "default factory" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(
@@ -139,8 +151,34 @@ def test_secrets_include_each_item_of_a_list():
     assert {"one", "two:2", KEY, "xoxb-1", "p@ss"} <= set(loaded.secrets())
 
 
+PROFILES = """
+[profile.default]
+address = "default.test:7233"
+tls.disabled = true
+
+[profile.ops]
+address = "ops.test:7233"
+namespace = "operations"
+api_key = "profile-key"
+grpc_meta = { x-proxy = "Bearer proxy-key", temporal-namespace = "operations" }
+tls = { client_cert_path = "cert.pem", client_key_data = "profile-pem", server_ca_cert_path = "ca.pem" }
+"""
+
+
+def test_temporals_profile_fills_in_what_no_variable_gives():
+    Path("temporal.toml").write_text(PROFILES)
+    loaded = load("TEMPORAL_CONFIG_FILE=temporal.toml\nTEMPORAL_PROFILE=ops\nTEMPORAL_TLS_CA=mine.pem")
+    assert (loaded.temporal_address, loaded.temporal_namespace) == ("ops.test:7233", "operations")
+    assert loaded.pem(CA) == {"TEMPORAL_TLS_CA": Path("mine.pem")}
+    assert loaded.pem(CERT) == {"TEMPORAL_TLS_CLIENT_CERT_PATH": Path("cert.pem")}
+    assert loaded.temporal_headers["x-proxy"] == "Bearer proxy-key"
+    assert set(loaded.secrets()) == {"profile-key", "profile-pem", "proxy-key"}
+    assert load("TEMPORAL_CONFIG_FILE=temporal.toml").temporal_tls is False
+    assert load("TEMPORAL_CONFIG_FILE=temporal.toml\nTEMPORAL_API_KEY=key").temporal_tls is True
+
+
 def test_the_example_lists_every_setting_and_changes_nothing_even_uncommented():
-    assert re.findall(r"(?m)^# (\w+)=", EXAMPLE) == VARIABLES
+    assert re.findall(r"(?m)^# (\w+)=", EXAMPLE) == list(FIELDS)
     assert load(EXAMPLE) == Settings()
     assert load(re.sub(r"(?m)^# (\w+=)", r"\1", EXAMPLE)) == Settings()
 
@@ -149,8 +187,7 @@ def test_the_docs_and_the_example_agree_with_the_code():
     docs = (ROOT / "docs/settings.md").read_text()
     defaults = dict(re.findall(r"(?m)^# (\w+)=(.*)$", EXAMPLE))
     rows = re.findall(r"(?m)^\| `([A-Z_]+)` \| `?(.*?)`? \| (.*) \|$", docs)
-    fields = Settings.model_fields
-    assert rows == [(name, defaults[name], fields[name.lower()].description) for name in VARIABLES]
+    assert rows == [(name, defaults[name], field.description) for name, field in FIELDS.items()]
     for name, default, description in rows:
         assert f"# {description}\n# {name}={default}\n" in EXAMPLE
     for block in re.findall(r"(?s)```sh\n(TEMPORAL_.*?)```", docs):
