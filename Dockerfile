@@ -10,7 +10,7 @@ FROM base AS build
 COPY . /src
 RUN python3 -m venv /opt/okayed \
     && pip install --no-cache-dir uv==0.14.0 \
-    && uv pip install --no-cache --compile-bytecode --python /opt/okayed /src
+    && uv pip install --no-cache --compile-bytecode --python /opt/okayed --constraints /src/constraints.txt /src
 # The pinned Temporal server, so that a container downloads nothing when it starts.
 RUN python -c "import asyncio, shutil; from okayed.embedded import temporal_binary; \
 shutil.copy(asyncio.run(temporal_binary()), '/opt/okayed/bin/temporal')"

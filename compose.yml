@@ -20,12 +20,15 @@ x-settings: &settings
 x-config: &config .:/config:ro
 
 x-okayed: &okayed
-  build: .
+  image: okayed
+  pull_policy: never
   env_file:
     - compose.env
     - { path: .env, required: false }
     - { path: .env.local, required: false }
   environment: *settings
+  # How a container reaches this machine, such as for Ollama. Docker Desktop has the name already.
+  extra_hosts: ["host.docker.internal:host-gateway"]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
@@ -39,6 +42,7 @@ x-part: &part
 services:
   temporal:
     <<: *okayed
+    build: . # For every service, since they all depend on this one.
     command: [temporal, --host, 0.0.0.0]
     restart: unless-stopped
     volumes: [*config, "temporal:/data"]

@@ -1,6 +1,7 @@
 """compose.yml and the Dockerfile against the settings and commands that they name."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ ROOT = Path(__file__).parents[3]
 # As Compose reads it when no variable is set.
 COMPOSE = yaml.safe_load(re.sub(r"\$\{\w+:-(\d+)\}", r"\1", (ROOT / "compose.yml").read_text()))
 SERVICES = COMPOSE["services"]
+DOCS = (ROOT / "docs/deploy.md").read_text()
 
 
 def settings_of(service):
@@ -45,6 +47,31 @@ def test_image_is_built_from_every_package_and_from_no_settings_file():
     rules = [line for line in (ROOT / ".dockerignore").read_text().splitlines() if not line.startswith("#")]
     packages = {path.parent.name for path in ROOT.glob("*/__init__.py")} - {"tests", "benchmarks"}
     links = (path for package in packages for path in (ROOT / package).rglob("*") if path.is_symlink())
-    needed = {"pyproject.toml", "README.md", *packages, *(link.resolve().name for link in links)}
+    needed = {
+        "pyproject.toml",
+        "constraints.txt",
+        "README.md",
+        *packages,
+        *(link.resolve().name for link in links),
+    }
     assert rules[0] == "*"
     assert {rule[1:] for rule in rules if rule.startswith("!")} == needed
+
+
+def test_one_service_builds_the_image_that_all_run_and_the_docs_extend():
+    assert [name for name, service in SERVICES.items() if "build" in service] == ["temporal"]
+    assert {service["image"] for service in SERVICES.values()} == set(re.findall(r"(?m)^FROM (.*)", DOCS))
+
+
+def test_the_documented_address_of_this_machine_is_known_wherever_a_model_is_called():
+    host = re.search(r"OPENAI_BASE_URL=http://([\w.]+)", DOCS)[1]
+    for service in ("worker", "bot", "client"):
+        assert f"{host}:host-gateway" in SERVICES[service]["extra_hosts"]
+
+
+def test_the_image_pins_every_dependency_as_the_project_does():
+    pins = {line.partition(" ;")[0] for line in (ROOT / "constraints.txt").read_text().splitlines()}
+    direct = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert all(re.fullmatch(r"[\w.-]+==[\w.]+", pin) for pin in pins)
+    assert {re.sub(r"\[.*\]", "", pin) for pin in direct} < pins, "Run the command in docs/deploy.md."
+    assert "--constraints /src/constraints.txt" in (ROOT / "Dockerfile").read_text()
