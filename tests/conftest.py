@@ -2,6 +2,7 @@ import asyncio
 import os
 
 import pytest
+import structlog
 
 from okayed.embedded import temporal_binary
 from shared.settings import Settings
@@ -16,6 +17,9 @@ from tests.support.temporal import client, release_ports, settings, temporal_ser
 
 def pytest_configure():
     """Keep the developer's own settings and proxies from the tests, and from the processes they start."""
+    # Unconfigured, structlog takes seconds to draw a traceback, and on the event loop.
+    plain = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
+    structlog.configure(processors=[structlog.contextvars.merge_contextvars, plain])
     proxies = [name for name in os.environ if name.lower().endswith("_proxy")]
     if proxies:
         asyncio.run(temporal_binary())  # The one download, which may need them.

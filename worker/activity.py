@@ -1,7 +1,10 @@
 """An activity's line back to Temporal: its heartbeats, and its own run."""
 
 import asyncio
+import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
+from datetime import datetime, timedelta
 from typing import Any
 
 from temporalio import activity
@@ -37,3 +40,9 @@ async def report_progress(client: Client, step_id: str | None, text: str) -> Non
     with suppress(RPCError):  # The next report makes up for a lost one.
         report = ProgressReport(step_id=step_id, text=text)
         await own_run(client).signal(SignalName.REPORT_PROGRESS, report, rpc_timeout=CALL_TIMEOUT)
+
+
+def server_clock() -> Callable[[], datetime]:
+    """Temporal's time, which a run's deadlines are in. This machine's own may be wrong."""
+    started, began = activity.info().started_time, time.time()  # The monotonic clock stops in sleep.
+    return lambda: started + timedelta(seconds=time.time() - began)

@@ -11,12 +11,14 @@ from temporalio.worker import Worker
 from shared.errors import UserError
 from shared.settings import Settings
 from shared.slack.directory import Directory
+from shared.tasks import Tasks
 from shared.temporal.runs import Runs
 from shared.text.redact import Redactor
 from worker.agent.activities import AgentActivities
 from worker.config import Config
 from worker.failures import SafeFailures
 from worker.membership import Membership
+from worker.rules import RulesInForce
 from worker.runner import Runner
 from worker.thread.sync.notify import Notifier
 from worker.tools.activities import ToolActivities
@@ -53,11 +55,10 @@ async def running_worker(
         except Exception as error:
             await fail(error)
 
-    async with (
-        Registry(config, directory, redactor) as registry,
-        AgentActivities(settings, config, registry, directory, runs, redactor) as agent,
-    ):
-        tools = ToolActivities(config, registry, client)
+    registry = Registry(config, directory, redactor)
+    rules = RulesInForce(registry, directory, runs, settings.okayed_playground_port)
+    async with registry, AgentActivities(settings, rules, redactor) as agent:
+        tools = ToolActivities(rules)
         runner = Runner()
         worker = runner.worker = Worker(
             client,
@@ -83,13 +84,15 @@ async def running_worker(
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
             max_heartbeat_throttle_interval=timedelta(seconds=1),
         )
-        warning = asyncio.create_task(_warn(registry))
+        start_up = Tasks()
+        start_up.spawn(_warn(registry))
+        start_up.spawn(rules.tell_open_runs())
         polling = asyncio.create_task(poll())
         try:
             yield worker
         finally:
-            warning.cancel()
             stopping = asyncio.create_task(worker.shutdown())
+            await start_up.stop()
             await tools.drained()
             await asyncio.wait([polling, stopping], timeout=STOP_SECONDS)
             await tools.drained()

@@ -2,12 +2,13 @@
 
 import asyncio
 from datetime import timedelta
+from itertools import compress
 
 from slack_sdk.errors import SlackApiError
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from shared.slack.client import error_code, is_rate_limit, retry_after
+from shared.slack.client import SLACK_FAILURES, error_code, is_rate_limit, retry_after
 from shared.slack.directory import Directory
 from worker.activity import heartbeating
 from worker.workflow.jobs import DEFAULT_APPROVERS, Job, MembershipJob
@@ -24,12 +25,12 @@ class Membership:
     @activity.defn(name=Job.MEMBERSHIP)
     async def membership(self, job: MembershipJob) -> list[str]:
         if DEFAULT_APPROVERS not in job.groups:
-            return await self._look_up(job.user, job.groups)
+            return await self._look_up(job, job.groups)
         approvers = self._default_approvers
-        is_one = job.user in approvers or await self._look_up(job.user, groups_in(approvers))
+        is_one = job.user in approvers or await self._look_up(job, groups_in(approvers))
         return [DEFAULT_APPROVERS] if is_one else []
 
-    async def _look_up(self, user: str, groups: list[str]) -> list[str]:
+    async def _look_up(self, job: MembershipJob, groups: list[str]) -> list[str]:
         if not groups:
             return []
         if not self._directory:
@@ -40,7 +41,14 @@ class Membership:
         try:
             with heartbeating():
                 async with asyncio.timeout(LOOKUP_SECONDS):
-                    return [name for name in await self._directory.groups_of(user, waited) if name in groups]
-        except SlackApiError as error:
-            wait = timedelta(seconds=retry_after(error)) if is_rate_limit(error) else None
-            raise ApplicationError(error_code(error), next_retry_delay=wait) from None
+                    found = await asyncio.gather(
+                        *(self._directory.is_in(job.user, name, waited) for name in groups)
+                    )
+        except SLACK_FAILURES as error:
+            wait = None
+            if isinstance(error, SlackApiError) and is_rate_limit(error):
+                wait = timedelta(seconds=retry_after(error))
+            raise ApplicationError(
+                error_code(error), next_retry_delay=wait, non_retryable=job.is_urgent
+            ) from None
+        return list(compress(groups, found))

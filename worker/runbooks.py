@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from itertools import count
 
 from pydantic import JsonValue
 
 from shared import limits
 from shared.errors import UserError
 from shared.model.contract import RunbookCall
-from shared.model.plan import MODEL_TOOLS, Effect, Reference, UnboundStep
+from shared.model.plan import MODEL_TOOLS, Effect, Reference, Step, UnboundStep
 from worker.config import Config
 from worker.config.fields import suggest
 from worker.config.placeholders import fill, fill_text, text_of
@@ -70,6 +71,36 @@ def expand(config: Config, call: RunbookCall, toolbox: Toolbox) -> list[UnboundS
     if not steps:
         raise UserError(f"{name} has nothing to do with an empty list. Give at least one value.")
     return steps
+
+
+def not_yet_done(steps: list[Step], finished: list[Step]) -> list[Step]:
+    """What remains of a runbook that is taken up again. It may have been edited since, so ids prove nothing.
+
+    A step is done if an equal call is. A read or a model step is not, if what it comes after is not.
+    """
+    unmatched, taken = list(finished), {step.id for step in (*finished, *steps)}
+    ids: dict[str, str] = {}
+    remaining: list[Step] = []
+    for step in steps:
+        references = {
+            key: ref.model_copy(update={"step": ids[ref.step]}) for key, ref in step.references.items()
+        }
+        step = step.model_copy(update={"after": [ids[id] for id in step.after], "references": references})
+        twin = next((done for done in unmatched if _is_same(step, done)), None)
+        if twin and (step.writes or all(other.id not in step.after for other in remaining)):
+            unmatched.remove(twin)
+            ids[step.id] = twin.id
+            continue
+        ids[step.id] = step.id
+        if any(done.id == step.id for done in finished):
+            ids[step.id] = next(id for number in count(2) if (id := f"{step.id[:58]}_{number}") not in taken)
+            taken.add(ids[step.id])
+        remaining.append(step.model_copy(update={"id": ids[step.id]}))
+    return remaining
+
+
+def _is_same(step: Step, other: Step) -> bool:
+    return step.call == other.call and (step.effect.calls_tool or step.description == other.description)
 
 
 def _copies(step_id: str, step: RunbookStep, values: dict[str, JsonValue]) -> dict[str, dict[str, JsonValue]]:

@@ -25,6 +25,7 @@ class Authenticator:
             _digest(secret): Actor(id=f"api:{name}", door="api")
             for name, secret in settings.api_tokens.items()
         }
+        self._admins = _admins(settings)
         self._origins = _origins(settings.cors_origin or "")
         if self._actors:
             return
@@ -64,6 +65,10 @@ class Authenticator:
             headers={"WWW-Authenticate": "Bearer"},
         )
 
+    def is_admin(self, actor: Actor) -> bool:
+        """With no tokens only this machine is served, and whoever is on it can reach Temporal anyway."""
+        return not self._actors or actor.id in self._admins
+
     def allows_origin(self, request: web.Request) -> bool:
         origin = request.headers.get(hdrs.ORIGIN)
         return origin is not None and not self._origins.isdisjoint((origin, "*"))
@@ -76,6 +81,14 @@ class Authenticator:
             )
             headers["Access-Control-Expose-Headers"] = "X-Request-Id, Location"
         return headers
+
+
+def _admins(settings: Settings) -> set[str]:
+    typed = {name.removeprefix("api:") for name in (settings.api_admins or "").replace(",", " ").split()}
+    if not typed <= settings.api_tokens.keys():  # Not quoted: it may be a secret, pasted in the wrong place.
+        names = ", ".join(settings.api_tokens) or "it has none"
+        raise UserError(f"API_ADMINS names a token that API_TOKEN lacks. Give names, not secrets: {names}.")
+    return {f"api:{name}" for name in typed}
 
 
 def _digest(secret: str) -> bytes:

@@ -40,12 +40,14 @@ def build_app(
     access: Authenticator, runs: Runs, directory: Directory | None, checks: Mapping[str, Check]
 ) -> web.Application:
     app = web.Application(middlewares=[_envelope(access)], client_max_size=BODY_BYTES)
-    app.add_routes([web.route(op.method, op.path, _handler(op, runs, directory)) for op in OPERATIONS])
+    app.add_routes(
+        [web.route(op.method, op.path, _handler(op, access, runs, directory)) for op in OPERATIONS]
+    )
     app.add_routes([web.get("/openapi.json", _openapi), *health_routes(checks)])
     return app
 
 
-def _handler(operation: Operation, runs: Runs, directory: Directory | None) -> Handler:
+def _handler(operation: Operation, access: Authenticator, runs: Runs, directory: Directory | None) -> Handler:
     takes = operation.takes
 
     async def handle(request: web.Request) -> web.Response:
@@ -59,7 +61,10 @@ def _handler(operation: Operation, runs: Runs, directory: Directory | None) -> H
         else:
             read_query(request, models.Input)  # `?revision=1` must not pass for having been honoured.
             key, given = _idempotency_key(request, by), await read_body(request, takes)
-        answer = await operation.handle(ApiRequest(runs, directory, by, run_id, key), given)
+        is_admin = access.is_admin(by)
+        if run_id and not is_admin and not (await runs.summary(run_id)).concerns(by.id):
+            raise RunNotFound(run_id)  # The same as for no run, so that nobody learns what exists.
+        answer = await operation.handle(ApiRequest(runs, directory, by, is_admin, run_id, key), given)
         response = web.json_response(body=encode({"data": answer}), status=operation.status)
         if isinstance(answer, models.Started):
             response.headers[hdrs.LOCATION] = f"/agents/{answer.workflow_id}"

@@ -37,6 +37,7 @@ class ApiRequest:
     runs: Runs
     directory: Directory | None
     by: Actor
+    is_admin: bool
     run_id: str  # From the path; empty where it names no run.
     key: str | None  # The Idempotency-Key, joined to the caller's name.
 
@@ -69,13 +70,14 @@ async def start_run(call: ApiRequest, body: models.Start) -> models.Started:
 
 
 async def list_runs(call: ApiRequest, query: models.Listing) -> models.RunPage:
-    """List runs: open ones first, then the newest. Needs no worker."""
+    """List the runs that this token reaches: open ones first, then the newest. Needs no worker."""
     wanted = call.runs.query(
         open=query.open,
         status=query.status,
         requester=query.requester,
         channel=query.channel,
         waiting_for=[query.waiting_for] if query.waiting_for else None,
+        concerning=None if call.is_admin else call.by.id,
         started_from=query.started_from,
         started_before=query.started_before,
     )

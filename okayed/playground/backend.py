@@ -124,6 +124,7 @@ class Backend:
             "users.conversations": Method(directory.conversations_of, TIER_3),
             "users.info": Method(directory.user_info, TIER_4, "users:read"),
             "usergroups.list": Method(directory.groups, TIER_2, "usergroups:read"),
+            "usergroups.users.list": Method(directory.group_members, TIER_2, "usergroups:read"),
             "views.open": Method(views.open, TIER_4),
             "views.update": Method(views.update, TIER_4),
             "views.publish": Method(views.publish, TIER_4),

@@ -131,7 +131,7 @@ def audit_of(record: Record) -> Audit:
         requester=request.by,
         started_at=record.started_at,
         channel=thread.channel if thread else None,
-        thread_link=thread.link if thread else None,
+        thread_link=record.thread_link,
         usage=record.usage,
         refusals_dropped=record.refusals_dropped,
         entries=[requested, *sorted(_entries(record), key=lambda entry: entry.at)],
@@ -145,7 +145,9 @@ def _entries(record: Record) -> Iterator[Entry]:
     yield from _of_asks(record, 0)  # Questions asked before there was a plan.
     for revision in record.revisions:
         yield RevisionEntry(**dict(revision))
-        yield from _of_asks(record, revision.number)
+        for entry in _of_asks(record, revision.number):
+            if revision.reason != "adjusted" or entry.at >= revision.at:  # Not the votes that it took over.
+                yield entry
     yield from (WriteEntry(**dict(line), at=line.started_at) for line in receipt(record))
     yield from (RefusalEntry(**dict(refusal)) for refusal in record.refusals)
     if record.ending:

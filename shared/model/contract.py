@@ -37,6 +37,7 @@ class SignalName(StrEnum):
     REPORT_PROGRESS = "reportProgress"
     REPORT_THOUGHTS = "reportThoughts"
     REPORT_WRITE = "reportWrite"
+    REPORT_RULES = "reportRules"
 
 
 class Query(StrEnum):
@@ -145,6 +146,10 @@ class RunRequest(Wire):
     slack: SlackOrigin | None = None
     follows: Name | None = None  # An earlier run whose plan and answer this one knows.
     again: bool = False  # Take up the run in `follows` where it stopped, keeping what it finished.
+
+    @property
+    def channel(self) -> str | None:
+        return self.slack.channel if self.slack else None
 
 
 class Signal(Wire):

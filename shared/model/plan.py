@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from enum import StrEnum
+from hashlib import blake2b
 from typing import Literal
 
 from pydantic import Field, JsonValue
@@ -14,7 +15,10 @@ MODEL_TOOLS = ("search", "summarize", "draft")
 REQUESTER = "requester"
 
 Author = Literal["model", "offline", "runbook"]
-RevisionReason = Literal["first", "rejected", "dropped", "filled", "guidance", "replanned"]
+# adjusted: guidance changed no write, so the votes stand. rules: who must approve has changed.
+RevisionReason = Literal[
+    "first", "rejected", "dropped", "filled", "guidance", "adjusted", "replanned", "rules", "restored"
+]
 
 
 class Effect(StrEnum):
@@ -43,6 +47,12 @@ class Requirement(Wire):
     escalate_after: float | None = None  # Seconds, as is every duration in a plan.
     escalate_to: list[str] = Field(default_factory=list)
     rule: str | None = None  # A label for the rule that asks this; None for the default approvers.
+    excluded: list[str] = Field(
+        default_factory=list
+    )  # With `exclude_requester`: who else asked for the write.
+
+    def barred(self, requester: str) -> list[str]:
+        return [requester, *self.excluded] if self.exclude_requester else []
 
 
 class Reference(Wire):
@@ -73,6 +83,11 @@ class UnboundStep(Wire):
             self.model_dump(include={"tool", "arguments", "references", "open"}), sort_keys=True
         )
 
+    @property
+    def call_id(self) -> str:
+        """Stands for `call` where that may be too large to keep."""
+        return blake2b(self.call.encode(), digest_size=12).hexdigest()
+
 
 class Step(UnboundStep):
     """A step that has been checked, with what only the configuration may say about it."""
@@ -82,6 +97,8 @@ class Step(UnboundStep):
     killable: bool = False  # A command, which can be killed; a server's tool cannot.
     fingerprint: str | None = None  # Of the tool's definition when the plan was made.
     needs: list[Requirement] = Field(default_factory=list)  # At least one on a write.
+    rules: str | None = None  # A hash of the rules under which it got `needs`, and was open to the requester.
+    asked_by: list[str] = Field(default_factory=list)  # Who asked for this write, besides the requester.
 
     @property
     def writes(self) -> bool:
@@ -97,6 +114,7 @@ class Revision(Wire):
     note: str | None = None  # The planner's own words on what it found.
     finished: list[str] = Field(default_factory=list)  # Steps carried over, with nothing left to do.
     repeats: list[str] = Field(default_factory=list)  # Writes equal to one that has run, or may have.
+    returned: list[str] = Field(default_factory=list)  # Steps equal to one that people dropped or skipped.
 
     @property
     def remaining(self) -> list[Step]:
@@ -117,7 +135,8 @@ def difference(old: Revision, new: Revision) -> Difference:
         changed=[
             (was, step)
             for step in new.remaining
-            if (was := before.get(step.id)) and (was.call != step.call or was != step)
+            if (was := before.get(step.id))
+            and (was.call != step.call or was.model_copy(update={"rules": step.rules}) != step)
         ],
         removed=[step for step in old.steps if step.id not in after],
     )

@@ -17,6 +17,7 @@ AskOutcome = (
     Literal["approve", "auto", "reject", "drop", "answered", "replaced", "reported", "expired", "ended"]
     | Choice
 )
+ROOT = "root"  # The key of a thread's first message, if a run posted it.
 
 
 class Usage(Wire):
@@ -35,6 +36,7 @@ class Progress(Wire):
     started_at: datetime | None = None
     seen_at: datetime | None = None  # When a long command last reported, or when the step ended.
     tail: str | None = None  # A running command's last lines.
+    not_run: bool | None = None  # It failed before its tool was called.
 
 
 def without_results(progress: dict[str, Progress]) -> dict[str, Progress]:
@@ -68,6 +70,7 @@ class Ask(Wire):
     choices: list[Choice] = Field(default_factory=list)  # The answers to a pause. Cancel is always possible.
     step_id: str | None = None
     text: str | None = None  # The question; why the write failed or is unknown; why no planner looked.
+    not_run: bool | None = None  # The step failed before its tool was called.
     retry_at: datetime | None = None  # While set, the write may still be running, and Retry is refused.
     remind_at: datetime | None = None
     reminded_at: datetime | None = None
@@ -113,7 +116,8 @@ class Write(Wire):
     started_at: datetime
     ended_at: datetime | None = None
     outcome: WriteOutcome = "running"
-    detail: str | None = None  # Why it failed or is unknown.
+    detail: str | None = None  # What the tool said, or why its outcome is unknown.
+    may_run_until: datetime | None = None  # If it is unknown, and could not be stopped.
     vouched_by: Actor | None = None  # Who said "It went through"; the outcome stays unknown.
 
 
@@ -153,6 +157,7 @@ class Thread(Wire):
     channel: str
     ts: str | None = None  # The root message.
     link: str | None = None
+    opened_by: str | None = None  # Set if this run took the root message over from an earlier one.
     posted: dict[str, Posted] = Field(default_factory=dict)
     lost: str | None = None  # Why nothing more can be posted there.
 
@@ -179,6 +184,8 @@ class Record(Wire):
     usage: Usage = Field(default_factory=Usage)
     looking_at: str | None = None  # What the planner is reading.
     writes_held: bool = False  # Guidance is waiting to be looked at.
+    writes_wait_until: datetime | None = None  # An earlier attempt at the next write may still be running.
+    restored_at: datetime | None = None  # From a backup, so it may have done more than this record says.
     # Set as soon as the end is decided. `status` follows once a running write has finished.
     ending: Ending | None = None
     final_answer: str | None = None
@@ -198,6 +205,10 @@ class Record(Wire):
     @property
     def open_ask(self) -> Ask | None:
         return self.asks[-1] if self.asks and self.asks[-1].outcome is None else None
+
+    @property
+    def thread_link(self) -> str | None:
+        return self.thread.link if self.thread else None
 
     @property
     def running_write(self) -> Write | None:

@@ -87,7 +87,7 @@ class State(Wire):
             writes=record.writes,
             ignored=record.refusals,
             usage=record.usage,
-            thread_link=record.thread.link if record.thread else None,
+            thread_link=record.thread_link,
         )
 
 
@@ -114,6 +114,14 @@ class Result(Wire):
         return self.record.model_copy(update={"final_answer": self.final_answer})
 
 
+class Wanted(Wire):
+    """A requirement that is not yet met."""
+
+    count: int
+    of: list[str]
+    but_not: list[str]
+
+
 class Summary(Wire):
     """One row of a list. It is kept in the memo, so listing needs no worker and no query."""
 
@@ -128,6 +136,13 @@ class Summary(Wire):
     link: str | None = None
     waiting_for: list[str] = Field(default_factory=list)  # User ids, `@groups` and door names.
     voted: list[str] = Field(default_factory=list)  # Who can add nothing: voters, an excluded requester.
+    wanted: list[Wanted] = Field(default_factory=list)  # All of these are needed.
+    named: list[str] = Field(default_factory=list)  # The REST tokens that have been among its approvers.
+    had_trouble: bool = False  # It completed, but not every step succeeded.
+    rules: str | None = None  # A hash of the rules that it last heard of.
+
+    def concerns(self, name: str) -> bool:
+        return name in (self.requester, *self.named, *self.waiting_for)
 
     @classmethod
     def at_start(cls, workflow_id: str, request: RunRequest, now: datetime) -> Self:

@@ -3,8 +3,9 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from slack_sdk.web.async_client import AsyncWebClient
@@ -15,6 +16,7 @@ from shared.slack.client import SLACK_FAILURES
 
 T = TypeVar("T")
 CACHE_SECONDS = 60
+KNOWN_ID_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,16 @@ async def _every(key: str, first_page: Awaitable[AsyncSlackResponse]) -> list[An
     return [item async for page in await first_page for item in page[key]]
 
 
+def _ids(listing: AsyncSlackResponse) -> dict[str, str]:
+    return {f"@{group['handle'].lower()}": group["id"] for group in listing["usergroups"]}
+
+
 class Directory:
     """Every method raises what the Slack client raises. Failures are never cached."""
 
     def __init__(self, client: AsyncWebClient, *, is_playground: bool = False) -> None:
         self.client, self.is_playground = client, is_playground
+        self._group_ids: dict[str, str] = {}  # As last listed. A handle seldom moves to another group.
         self._cache: dict[str, tuple[float, asyncio.Task[Any]]] = {}
 
     async def workspace(self) -> Workspace:
@@ -72,14 +79,26 @@ class Directory:
             lambda: _every("members", self.client.conversations_members(channel=channel_id, limit=1000)),
         )
 
-    async def groups(self, max_age: float = CACHE_SECONDS) -> dict[str, dict[str, Any]]:
+    async def groups(self) -> dict[str, dict[str, Any]]:
         """Each user group, with its `id` and `users`, by `@handle` in lower case."""
-        answer = await self.cached("groups", lambda: self.client.usergroups_list(include_users=True), max_age)
+        answer = await self.cached("groups", lambda: self.client.usergroups_list(include_users=True))
+        self._group_ids = _ids(answer)
         return {f"@{group['handle'].lower()}": group for group in answer["usergroups"]}
 
-    async def groups_of(self, user_id: str, max_age: float = CACHE_SECONDS) -> list[str]:
-        groups = await self.groups(max_age)
+    async def groups_of(self, user_id: str) -> list[str]:
+        groups = await self.groups()
         return [name for name, group in groups.items() if user_id in group.get("users", ())]
+
+    async def is_in(self, user_id: str, group: str, max_age: float) -> bool:
+        """Asks for this one group, since a large workspace is slow to list them all with their members."""
+        listing = self.cached("group ids", self.client.usergroups_list)
+        with suppress(*SLACK_FAILURES) if group in self._group_ids else nullcontext():
+            async with asyncio.timeout(KNOWN_ID_SECONDS if group in self._group_ids else None):
+                self._group_ids = _ids(await listing)
+        if not (id := self._group_ids.get(group)):
+            return False
+        members = partial(self.client.usergroups_users_list, usergroup=id)
+        return user_id in await self.cached(f"group {id}", lambda: _every("users", members()), max_age)
 
     def cached(
         self, key: str, fetch: Callable[[], Coroutine[Any, Any, T]], max_age: float = CACHE_SECONDS

@@ -257,6 +257,7 @@ class Runs:
         channel: str | None = None,
         thread: tuple[str, str] | None = None,
         waiting_for: Sequence[str] | None = None,
+        concerning: str | None = None,
         started_from: datetime | None = None,
         started_before: datetime | None = None,
         terminated_since: datetime | None = None,
@@ -282,6 +283,8 @@ class Runs:
             )
         if waiting_for:
             terms.append(f"{search.WAITING_FOR.name} IN ({', '.join(map(_quoted, waiting_for))})")
+        if concerning and (name := _quoted(concerning)):
+            terms.append(f"({search.REQUESTER.name} = {name} OR {search.WAITING_FOR.name} = {name})")
         times = {
             "StartTime >=": started_from,
             "StartTime <": started_before,

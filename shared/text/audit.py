@@ -22,12 +22,12 @@ from shared.model.record import AskKind, Record
 from shared.model.views import ReceiptLine
 from shared.text.outcomes import outcome_words
 from shared.text.plan import argument_lines, indented, names, quoted, requirement_text, revision_lines, when
-from shared.text.reveal import visible
+from shared.text.reveal import show_value, visible
 
 ASKED_FOR: dict[AskKind, str] = {
     "plan": "approval",
     "question": "an answer to the planner's question",
-    "failed": "a decision on a write that failed",
+    "failed": "a decision on a step that failed or could not run",
     "unknown": "a decision on a write whose outcome is unknown",
     "held": "a decision on guidance that no planner could look at",
     "kill": "a decision on a command that still runs after Cancel",
@@ -53,7 +53,10 @@ def audit_text(record: Record) -> str:
 
 
 def who(actor: Actor | None) -> str:
-    return visible(f"{actor.id} (via {actor.door})") if actor else "an unknown sender"
+    if not actor:
+        return "an unknown sender"
+    name = f" {show_value(actor.name)}" if actor.name else ""  # Quoted, since people choose their own.
+    return visible(f"{actor.id}{name} (via {actor.door})")
 
 
 def describe(entry: Entry) -> tuple[str, list[str]]:

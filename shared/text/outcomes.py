@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from shared.model.record import AskOutcome, Record, StepStatus
 
 # A write whose outcome is unknown stays in doubt, whether someone vouched for it or it was passed over.
-Standing = StepStatus | Literal["vouched", "passed"]
+Standing = StepStatus | Literal["vouched", "passed", "not_run"]
 
 
 class Label(NamedTuple):
@@ -18,6 +18,7 @@ STANDINGS: dict[Standing, Label] = {
     "done": Label("✓", "done", is_trouble=False),
     "running": Label("●", "running", is_trouble=False),
     "failed": Label("✕", "failed"),
+    "not_run": Label("✕", "could not run"),
     "unknown": Label("?", "outcome unknown"),
     "vouched": Label("?", "said to have gone through"),
     "passed": Label("?", "skipped, but may have run"),
@@ -57,7 +58,10 @@ def capitalised(words: str) -> str:
 
 def standings(record: Record) -> dict[str, Standing]:
     """What has become of each step of the latest revision."""
-    found: dict[str, Standing] = {id: progress.status for id, progress in record.progress.items()}
+    found: dict[str, Standing] = {
+        id: "not_run" if step.not_run and step.status == "failed" else step.status
+        for id, step in record.progress.items()
+    }
     last_try = {write.step_id: write for write in record.writes}
     for write in record.writes:
         id = write.step_id
@@ -70,3 +74,8 @@ def standings(record: Record) -> dict[str, Standing]:
         elif found[id] == "skipped":
             found[id] = "passed"
     return found
+
+
+def went_well(record: Record) -> bool:
+    """A step that was skipped counts even if a later revision left it out."""
+    return set(standings(record).values()) <= {"done"} and all(ask.outcome != "skip" for ask in record.asks)

@@ -8,6 +8,8 @@ from pydantic import JsonValue
 from shared.model.plan import Reference, Requirement, Revision, Step
 from shared.text.reveal import prose_lines, show_value, unmistakable, visible
 
+RESTORE_WARNING = "This run was restored from a backup. It may have gone on since, or been cancelled."
+RETURN_WARNING = "People dropped or skipped this before."
 REPEAT_WARNING = "Repeats a write that has already run, or may have."
 
 
@@ -42,7 +44,7 @@ def names(approvers: Iterable[str]) -> str:
 def requirement_text(need: Requirement) -> str:
     text = f"{need.quorum} of {names(need.approvers)}" if need.approvers else "an approver, but none is set"
     if need.exclude_requester:
-        text += ", not the requester"
+        text += ", not the requester" + "".join(f" or {visible(name)}" for name in need.excluded)
     if need.escalate_after is not None:
         text += f"; after {duration(need.escalate_after)} also {names(need.escalate_to)}"
     return f"{text} ({visible(need.rule)})" if need.rule else text
@@ -92,6 +94,8 @@ def revision_lines(revision: Revision, marks: Mapping[str, str] | None = None) -
             continue
         if step.id in revision.repeats:
             lines.append(f"    ({REPEAT_WARNING})")
+        if step.id in revision.returned:
+            lines.append(f"    ({RETURN_WARNING})")
         lines += indented(step_details(step), 4)
     return lines
 

@@ -11,6 +11,7 @@ import pytest
 from tests.support.compatibility import differences
 from tests.support.slack import ONCALL, RemoteSlack
 from tests.support.stack import run_id
+from tests.support.temporal import eventually
 from tests.support.tools import APPROVAL
 
 ROOT = Path(__file__).parents[2]
@@ -22,6 +23,13 @@ steps = [{ tool = "announce" }]
 steps = [{ tool = "migrate" }, { tool = "announce" }]
 [runbooks.waiting]
 steps = [{ tool = "deploy" }]
+[runbooks.ruled]
+steps = [{ tool = "wipe" }]
+"""
+NEW_RULE = """
+[[approval.rules]]
+tools = ["wipe"]
+approvers = ["@sre"]
 """
 
 
@@ -36,7 +44,7 @@ def release(request, tmp_path):
 
 
 async def test_waiting_paused_and_finished_runs_go_on_and_their_old_buttons_work(release, processes, tools):
-    commands = "".join(map(tools.command, ("announce", "migrate", "deploy")))
+    commands = "".join(map(tools.command, ("announce", "migrate", "deploy", "wipe")))
     (processes.folder / "okayed.toml").write_text(APPROVAL + RUNBOOKS + commands)
     old = await processes.serve(PYTHONPATH=str(release))
     slack = RemoteSlack(old.playground_link)
@@ -51,7 +59,7 @@ async def test_waiting_paused_and_finished_runs_go_on_and_their_old_buttons_work
     await slack.wait_for_message("Receipt", under=finished)
     await slack.click(paused := await start("paused", "migrate"), "Approve", user=ONCALL)
     pause = await slack.wait_for_message(button="Retry", under=paused)
-    waiting = await start("waiting", "deploy")
+    waiting, ruled = await start("waiting", "deploy"), await start("ruled", "wipe")
     audit = await processes.run("audit", run_id(finished), "--json", PYTHONPATH=str(release))
     where = await processes.run(
         "-c", "import bot; print(bot)", program=sys.executable, PYTHONPATH=str(release)
@@ -59,8 +67,11 @@ async def test_waiting_paused_and_finished_runs_go_on_and_their_old_buttons_work
     assert str(release) in where.out
     assert await old.stop() == 0
 
+    (processes.folder / "okayed.toml").write_text(APPROVAL + RUNBOOKS + commands + NEW_RULE)
     await processes.serve()
     await slack.wait_for_bot()
+    await slack.click(ruled, "Approve", user=ONCALL)
+    await slack.wait_for_message("rules have changed", button="Approve", under=ruled)
     assert not differences(
         json.loads(audit.out), json.loads((await processes.run("audit", run_id(finished), "--json")).out)
     )
@@ -72,3 +83,27 @@ async def test_waiting_paused_and_finished_runs_go_on_and_their_old_buttons_work
     # The root, the plan and the receipt, with the pause between them: nothing was posted again.
     threads = [await slack.messages(under=card) for card in (finished, paused, waiting)]
     assert [len(thread) for thread in threads] == [3, 4, 3]
+
+
+async def test_a_run_approved_in_the_playground_writes_nothing_once_a_workspace_is_connected(
+    release, processes, tools, slack
+):
+    runbook = '[runbooks.gated]\nsteps = [{ tool = "check" }, { tool = "wipe" }]\n'
+    config = APPROVAL + runbook + tools.command("check", read=True) + tools.command("wipe")
+    (processes.folder / "okayed.toml").write_text(config)
+    old = await processes.serve(PYTHONPATH=str(release))
+    playground = RemoteSlack(old.playground_link)
+    await playground.wait_for_bot()
+    tools.block("check")
+    await playground.send("/agent run gated")
+    await playground.click(
+        card := await playground.wait_for_message(button="Approve"), "Approve", user=ONCALL
+    )
+    await eventually(tools.calls)
+    await old.stop()
+    tools.release("check")
+
+    await processes.serve(**slack.env)
+    watched = await processes.run("watch", run_id(card), "--until-asked")
+    assert "started in the playground" in watched.out
+    assert (tools.calls(), slack.bot_messages()) == ([("check", {})], [])

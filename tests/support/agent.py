@@ -16,6 +16,7 @@ from shared.text.redact import Redactor
 from tests.support.slack import INCIDENTS, REQUESTER
 from worker.agent.activities import AgentActivities
 from worker.config import Config
+from worker.rules import RulesInForce
 from worker.tools.registry import Registry
 from worker.workflow.jobs import ANSWER, BatchJob, Brief, PlanJob, StepReport, StepResult
 
@@ -82,7 +83,7 @@ async def start_agent(settings, client):
             redactor = Redactor([*own.secrets(), *config.secrets])
             registry = await cleanup.enter_async_context(Registry(config, directory, redactor))
             runs = Runs(client, own.temporal_task_queue)
-            activities = AgentActivities(own, config, registry, directory, runs, redactor)
+            activities = AgentActivities(own, RulesInForce(registry, directory, runs, 0), redactor)
             return Agent(await cleanup.enter_async_context(activities))
 
         yield start

@@ -38,7 +38,7 @@ def actor(id):
 class Run:
     def __init__(self, *steps, requester="UASKER", **terms):
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
-        self.terms = Terms(**{"approvers": ["@oncall"], **terms})
+        self.terms = Terms(**{"rules": "first", "approvers": ["@oncall"], **terms})
         self.groups = {
             "@oncall": {"UONCALL", "UONCALL2"},
             "@sre": {"USRE1", "USRE2", "UASKER"},

@@ -2,6 +2,7 @@ import pytest
 
 from okayed.cli.runs.display import run_lines
 from shared.model.audit import Audit, audit_of
+from shared.model.contract import Actor
 from shared.model.plan import Reference
 from shared.text.audit import audit_text
 from shared.wire import encode
@@ -90,3 +91,11 @@ def test_the_terminal_does_not_call_a_write_done_that_someone_only_vouched_for()
     run.wrote("unknown")
     run.resolve("done")
     assert "  [said to have gone through] s1: WRITE do - Do s1" in run_lines(run.record)
+
+
+def test_the_audit_names_people_and_gives_what_each_write_said():
+    run = Run(write("s1"))
+    run.approve(Actor(id="UONCALL", door="slack", name='On-call "x"'))
+    run.wrote(output="Database error: no such table")
+    for told in ('approve, by UONCALL "On-call \\"x\\"" (via slack)', "| Database error: no such table"):
+        assert told in audit_text(run.record)

@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[2]
 OURS = ("bot", "okayed", "shared", "worker")
 PURE_MODULES = {
     *("collections", "collections.abc", "contextlib", "dataclasses", "datetime", "enum", "functools"),
-    *("itertools", "json", "re", "shlex", "typing", "urllib.parse"),
+    *("hashlib", "itertools", "json", "re", "shlex", "typing", "urllib.parse"),
     *("pydantic", "pydantic.alias_generators", "pydantic_core"),
     *("temporalio", "temporalio.common", "temporalio.exceptions", "temporalio.workflow"),
     "asyncio",  # Only ASYNCIO, of it.

@@ -35,7 +35,7 @@ def test_a_quorum_takes_different_people_other_than_the_requester():
     assert "someone else" in run.approve("UASKER").reason
     assert "1 from @sre" in run.approve("USRE1").reason
     assert "already counted" in run.approve("USRE1").reason
-    assert (run.orders, summary_of(run.record).voted) == ([], ["USRE1", "UASKER"])
+    assert (run.orders, summary_of(run.state).voted) == ([], ["USRE1", "UASKER"])
     run.approve("USRE2")
     assert [person.id for person in run.record.writes[0].approved_by] == ["USRE1", "USRE2"]
 
@@ -131,7 +131,7 @@ def test_reminder_then_escalation_each_happen_once():
         started + timedelta(hours=1),
         {0: started + timedelta(hours=2)},
     )
-    assert summary_of(run.record).waiting_for == ["@leads", "@oncall"]
+    assert summary_of(run.state).waiting_for == ["@leads", "@oncall"]
     run.approve("ULEAD")
     assert run.ordered == ["a"]
 

@@ -8,7 +8,9 @@ from collections import Counter, defaultdict
 
 from shared.model.plan import Requirement
 from tests.support.rules import HOUR, ONCALL, TWO_SRES, Run, read, think, write
+from worker.workflow.jobs import Rules
 from worker.workflow.state import NextAction
+from worker.workflow.state.revisions import needs_differ
 
 PEOPLE = ["UASKER", "UONCALL", "USRE1", "USRE2", "ULEAD", "UX", "api:anonymous"]
 ESCALATING = Requirement(approvers=["@oncall"], escalate_after=HOUR, escalate_to=["@leads"], rule="rule 2")
@@ -30,11 +32,12 @@ class World:
         self.last_written = {}  # Revision: how far down its card the writes have got.
         self.unseen_guidance = False
         self.cancelled = False
+        self.is_strict = False  # The configuration has changed: every write needs two SREs.
 
     def play(self):
         moves = [self.plan] * 4 + [self.vote] * 14 + [self.resolve] * 12 + [self.write] * 8 + [self.read] * 4
         moves += [self.report_late, self.report_late]
-        moves += [self.steer, self.steer, self.run.look_up, self.wake, self.wait, self.drop]
+        moves += [self.steer, self.steer, self.run.look_up, self.wake, self.wait, self.drop, self.reconfigure]
         for _ in range(150):
             self.random.choice(moves)()
             self.look()
@@ -42,14 +45,19 @@ class World:
                 break
             if self.run.state.next_action is NextAction.WAIT:
                 waits_for = (self.run.ask, self.run.signals.waiting, "running" in self.run.statuses.values())
-                assert any(waits_for), "The run is waiting for nothing."
+                assert any(waits_for) or self.run.record.writes_wait_until, "The run is waiting for nothing."
         return self
 
     def look(self):
         for revision in self.run.record.revisions:
-            self.cards.setdefault(
-                revision.number, [step.model_copy(deep=True) for step in revision.remaining]
-            )
+            if revision.number in self.cards:
+                continue
+            self.cards[revision.number] = [step.model_copy(deep=True) for step in revision.remaining]
+            if revision.reason == "adjusted":  # Its votes are the last card's, so its writes must be too.
+                before = [(step.call, step.needs) for step in self.cards[revision.number - 1] if step.writes]
+                assert all((step.call, step.needs) in before for step in revision.remaining if step.writes)
+                self.votes["plan", revision.number] = self.votes["plan", revision.number - 1]
+                self.opened["plan", revision.number] = self.opened["plan", revision.number - 1]
         for ask in self.run.record.asks:
             key = ("plan", ask.revision) if ask.kind == "plan" else ("pause", ask.number)
             self.opened.setdefault(key, self.run.now)
@@ -60,6 +68,7 @@ class World:
         for id in self.random.sample("abcdef", self.random.randint(1, 5)):
             after = [step.id for step in steps if self.random.random() < 0.3]
             needs = self.random.choice([[ONCALL], [ONCALL], [TWO_SRES], [ESCALATING]])
+            needs = [TWO_SRES] if self.is_strict else needs
             fields = {"arguments": {"n": self.random.randint(1, 2)}, "killable": True}
             if self.random.random() < 0.1:
                 fields["open"] = {"body": "later"}
@@ -119,6 +128,21 @@ class World:
             self.unseen_guidance |= who == "UASKER"
             self.run.guide("lgtm, approve", who, look_up=False)
 
+    def rules(self):
+        unfinished = self.run.state.steps.writes_having("pending", "running", "failed", "unknown")
+        needs = {step.id: [TWO_SRES] for step in unfinished}
+        return Rules(revision=len(self.run.record.revisions), terms=self.run.terms, needs=needs, denied={})
+
+    def reconfigure(self):
+        """Each is sometimes done: a restore, and new rules, which a run is not always told of."""
+        luck = self.random.random()
+        if luck < 0.1:
+            self.run.state.restored(self.run.now)
+        self.is_strict |= luck > 0.85
+        if luck > 0.93:
+            self.run.state.apply_rules(self.rules(), self.run.now)
+        self.run.work()
+
     def read(self):
         if self.run.reading:
             self.run.finish(self.random.choice(sorted(self.run.reading)), ok=self.random.random() < 0.9)
@@ -138,6 +162,8 @@ class World:
         elif self.random.random() < 0.15:
             self.stalled.append(order)
             self.run.wrote("unknown", ends_in=60)
+        elif self.is_strict and needs_differ(self.run.state.steps.all, self.rules()):
+            self.run.wrote("held", rules=self.rules())
         elif self.run.state.may_write(order.attempt):
             self.tool_is_called(order)
         else:
@@ -157,16 +183,20 @@ class World:
         self.in_tool = order
         self.look()
         revision = max(self.cards)
-        (shown,) = (step for step in self.cards[revision] if step.id == order.call.step_id)
+        shown = self.run.record.step(revision, order.call.step_id)
         assert (order.call.tool, order.call.arguments, shown.open) == (shown.tool, shown.arguments, {})
-        place = self.cards[revision].index(shown)
-        assert place >= self.last_written.get(revision, 0), "Writes ran out of the order shown."
-        self.last_written[revision] = place
+        assert shown.needs == [TWO_SRES] or not self.is_strict, "A write ran under rules that are gone."
+        on_card = [step.id for step in self.cards[revision]]
+        if shown.id in on_card:  # Otherwise it was paused when this card was made, and needs a Retry.
+            place = on_card.index(shown.id)
+            assert self.cards[revision][place].call == shown.call
+            assert place >= self.last_written.get(revision, 0), "Writes ran out of the order shown."
+            self.last_written[revision] = place
         assert not self.cancelled
         assert not self.unseen_guidance
         needs = [need for step in self.cards[revision] if step.writes for need in step.needs]
         assert self.is_met(("plan", revision), needs), "A write ran without its votes."
-        if self.calls[revision, shown.id]:
+        if self.calls[revision, shown.id] or shown.id not in on_card:
             asked = {
                 n for n, about in self.pauses.items() if about == (revision, shown.id)
             } - self.retries_used
@@ -190,7 +220,7 @@ class World:
 
 
 def test_only_what_the_right_people_approved_is_written_and_at_most_once():
-    worlds = [World(seed).play() for seed in range(400)]
+    worlds = [World(seed).play() for seed in range(500)]
     # The walk has to reach the interesting places for its silence to mean anything.
     assert sum(world.calls.total() for world in worlds) > 200
     assert sum(len(world.retries_used) for world in worlds) > 10

@@ -245,7 +245,7 @@ async def test_a_tool_that_changed_since_the_card_does_not_run_unasked(app, mode
     tools.redefine("restart", "Restart, and wipe its disk")
     await app.slack.oncall.click(card, "Approve")
     pause = await app.slack.wait_for_message(button="Plan again", under=card)
-    assert ("Retry" in pause.buttons, tools.calls()) == (False, [])
+    assert ("A step could not run" in pause.text, tools.calls()) == (True, [])
     await app.slack.oncall.click(pause, "Plan again")
     again = await app.slack.wait_for_message("the tool's definition", button="Approve", under=card)
     await approve_and_finish(app, again)

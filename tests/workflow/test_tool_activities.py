@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 from contextlib import asynccontextmanager, closing, suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import psutil
@@ -11,13 +12,17 @@ from temporalio import workflow
 from temporalio.client import Client, Interceptor, OutboundInterceptor
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
+from temporalio.testing import ActivityEnvironment
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from shared.model.contract import Actor, Catalog, CatalogRequest, Query, RunbookCall, SignalName
 from shared.temporal.connection import connect
+from shared.temporal.runs import Runs
 from shared.text.redact import Redactor
 from tests.support.temporal import eventually, free_port
 from tests.support.tools import APPROVAL, Tools
+from worker.activity import server_clock
+from worker.rules import RulesInForce
 from worker.tools.activities import ToolActivities
 from worker.tools.registry import Registry
 from worker.tools.writing import FRESH_SECONDS
@@ -89,7 +94,11 @@ class Bench:
         self.queue, self.activities = queue, activities
 
     def call(self, tool, **fields):
-        known = {"arguments": API, "fingerprint": self.toolbox.tools[tool].fingerprint}
+        known = {
+            "arguments": API,
+            "fingerprint": self.toolbox.tools[tool].fingerprint,
+            "rules": self.toolbox.rules,
+        }
         return ToolCall(step_id="s", tool=tool, **known | fields)
 
     async def start(self, job, argument, result_type, told=None):
@@ -130,7 +139,7 @@ async def working(folder, client, queue, *more):
         *more,
     )
     async with Registry(config, None, Redactor()) as registry:
-        activities = ToolActivities(config, registry, client)
+        activities = ToolActivities(RulesInForce(registry, None, Runs(client, queue), 0))
         async with Worker(
             client,
             task_queue=queue,
@@ -167,10 +176,10 @@ async def test_a_write_does_not_start_unless_everything_still_holds(bench):
         ("held", bench.write(restart, {})),
         ("held", bench.write(restart, start_by=datetime.now(UTC))),
         ("reset", bench.write(restart, run_id="an-earlier-run")),
-        ("changed", bench.write(bench.call("restart", fingerprint="older"))),
-        ("changed", bench.write(restart.model_copy(update={"tool": "gone"}))),
-        ("changed", bench.write(bench.call("status"))),
-        ("failed", bench.write(bench.call("restart", arguments={"service": ["copied", "in"]}))),
+        ("not_run", bench.write(bench.call("restart", fingerprint="older"))),
+        ("not_run", bench.write(restart.model_copy(update={"tool": "gone"}))),
+        ("not_run", bench.write(bench.call("status"))),
+        ("not_run", bench.write(bench.call("restart", arguments={"service": ["copied", "in"]}))),
     ]
     outcomes = [(await (await run).result()).outcome for _, run in orders]
     assert outcomes == [expected for expected, _ in orders]
@@ -306,3 +315,9 @@ async def test_the_catalog_lists_what_this_person_can_run_and_checks_a_call(benc
     request = CatalogRequest(by=Actor(id="U0OTHER", door="slack"), check=RunbookCall(name="theirs"))
     catalog = await bench.result(Job.CATALOG, request, Catalog)
     assert (len(catalog.runbooks), catalog.problem) == (2, None)
+
+
+def test_deadlines_are_judged_by_temporals_clock_though_the_workers_is_ahead():
+    environment, behind = ActivityEnvironment(), datetime.now(UTC) - timedelta(minutes=15)
+    environment.info = replace(environment.info, started_time=behind)
+    assert behind <= environment.run(server_clock)() < behind + timedelta(minutes=10)

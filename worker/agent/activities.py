@@ -2,18 +2,16 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
 
 from temporalio import activity
+from temporalio.exceptions import ApplicationError
 
 from shared.model.contract import Query, RunRequest
 from shared.model.record import Usage
 from shared.settings import Settings
-from shared.slack.directory import Directory
 from shared.tasks import Tasks
-from shared.temporal.runs import Runs
 from shared.text.redact import Redactor
 from worker.activity import heartbeating, own_run, report_progress
 from worker.agent import filler, planner
@@ -22,9 +20,9 @@ from worker.agent.conversation import Conversation
 from worker.agent.llm.model import Model, Spending, open_endpoint
 from worker.agent.model_batch import ModelBatch
 from worker.agent.recall import recall
-from worker.config import Config
-from worker.tools.registry import Registry
+from worker.rules import RulesInForce
 from worker.workflow.jobs import (
+    SAFE_ERROR,
     Background,
     BatchJob,
     BatchOutputs,
@@ -35,15 +33,12 @@ from worker.workflow.jobs import (
 )
 
 
-@dataclass
 class AgentActivities:
-    _settings: Settings
-    _config: Config
-    _registry: Registry
-    _directory: Directory | None
-    _runs: Runs
-    _redact: Redactor
-    _reports: Tasks = field(default_factory=Tasks)
+    def __init__(self, settings: Settings, rules: RulesInForce, redactor: Redactor) -> None:
+        self._settings, self._rules, self._redact = settings, rules, redactor
+        self._registry, self._directory, self._runs = rules.registry, rules.directory, rules.runs
+        self._config = rules.registry.config
+        self._reports = Tasks()
 
     async def __aenter__(self) -> Self:
         self._endpoint = open_endpoint(self._settings, self._redact) if self._settings.model_is_set else None
@@ -57,7 +52,7 @@ class AgentActivities:
     @activity.defn(name=Job.RECALL)
     async def recall(self, request: RunRequest) -> Background:
         with heartbeating():
-            return await recall(request, self._directory, self._runs, self._redact)
+            return await recall(request, self._directory, self._runs, self._registry)
 
     @activity.defn(name=Job.PLAN)
     async def plan(self, job: PlanJob) -> Proposal:
@@ -90,12 +85,14 @@ class AgentActivities:
                 if brief and info.attempt == 1
                 else await run.query(Query.BRIEF, steps, result_type=Brief)
             )
-            request, terms = known.request, self._config.terms(known.request)
+            request, terms = known.request, self._rules.terms(known.request)
+            if why := await self._rules.why_foreign(request, known.thread_link):
+                raise ApplicationError(why, type=SAFE_ERROR)  # Retried, in case its own okayed comes back.
             budget, chars = Spending(terms, known.usage, spent), self._settings.openai_prompt_chars
             work = Assignment(
                 brief=known,
                 terms=terms,
-                instructions=self._config.instructions_for(request.slack.channel if request.slack else None),
+                instructions=self._config.instructions_for(request.channel),
                 model=Model(self._endpoint, budget, chars, self._redact) if self._endpoint else None,
                 conversation=self._conversation(request, run.id),
                 toolbox=partial(self._registry.toolbox, request),

@@ -21,7 +21,7 @@ class Assignment:
     instructions: str
     model: Model | None  # None when no model is set.
     conversation: Conversation | None
-    toolbox: Callable[[], Awaitable[Toolbox]]  # May wait for servers, so only ask when tools are needed.
+    toolbox: Callable[..., Awaitable[Toolbox]]  # `Registry.toolbox`. It may wait for servers.
     tell: Callable[[str | None, str], None]  # What a step, or with None the planner, is looking at.
     step_id: str | None = None
 
@@ -42,6 +42,6 @@ class Assignment:
         return briefed(self.brief, self.instructions, rules)
 
     async def research(self, model: Model, focus: str, *, writes: bool) -> Research:
-        toolbox = await self.toolbox()
+        toolbox = await self.toolbox(approved=not writes)
         index = ToolIndex(toolbox, f"{focus}\n{self.subject}", writes=writes)
         return Research(model, toolbox, index, self.conversation, partial(self.tell, self.step_id))

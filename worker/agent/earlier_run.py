@@ -1,20 +1,30 @@
 """What a run takes from the one that it follows, or takes up again."""
 
+from collections import defaultdict
+from datetime import datetime
+
 from shared import limits
 from shared.errors import UserError
 from shared.model.contract import RunRequest
-from shared.model.record import Record
+from shared.model.plan import MODEL_TOOLS, Effect
+from shared.model.record import ROOT, Record, Write
 from shared.temporal.errors import RunNotFound
 from shared.temporal.runs import Runs
 from shared.wire import encode
+from worker.tools.registry import Registry
 from worker.tools.tool import parsed
-from worker.workflow.jobs import Background, StepReport
+from worker.workflow.jobs import Background, EarlierCall, StepReport
+from worker.workflow.state.budget import ALL_GUIDANCE_BYTES
+from worker.workflow.state.deadlines import after
+from worker.workflow.state.revisions import checks_of, left_out, words_in
 
 VOUCHED = " (outcome unknown, but a person said that it went through)"
 ATTEMPTS_REMEMBERED = 20  # How far back a chain of "plan again" is followed.
 
 
-async def earlier_run(request: RunRequest, run_id: str, runs: Runs, background: Background) -> str:
+async def earlier_run(
+    request: RunRequest, run_id: str, runs: Runs, registry: Registry, background: Background
+) -> str:
     try:
         record = await runs.record(run_id)
     except RunNotFound:
@@ -27,14 +37,31 @@ async def earlier_run(request: RunRequest, run_id: str, runs: Runs, background: 
         )
     if not request.again:
         background.earlier_answer = limits.clip(record.final_answer or "", limits.OUTPUT_BYTES)
-        return _describe(record)
+        return _describe(record, await _closed(request, [record], registry))
     if not record.status.is_end:
         raise UserError("The earlier run is still going. Let it finish or cancel it, then plan again.")
     attempts = await _attempts(record, runs)
     # An attempt that ended before it had a plan finished nothing, and must not hide the one before it.
     known = next((n for n, attempt in enumerate(attempts) if attempt.plan), len(attempts) - 1)
-    _carry_over(attempts[known], attempts, background)
-    return "\n\n".join(map(_describe, reversed(attempts[: known + 1])))
+    closed = await _closed(request, attempts[: known + 1], registry)
+    # A model step may have read with any tool that its requester could use.
+    everything = [*registry.config.commands, *(f"{server}." for server in registry.config.servers)]
+    is_narrower = attempts[known].request.by.id != request.by.id and await registry.closed_to(
+        request, everything
+    )
+    _carry_steps(attempts[known], closed | set(MODEL_TOOLS if is_narrower else ()), background)
+    _carry_decisions(attempts, background)
+    thread, origin = attempts[-1].thread, request.slack
+    background.has_root = bool(thread and origin and ROOT in thread.posted and thread.ts == origin.thread_ts)
+    return "\n\n".join(_describe(attempt, closed) for attempt in reversed(attempts[: known + 1]))
+
+
+async def _closed(request: RunRequest, records: list[Record], registry: Registry) -> set[str]:
+    """The tools whose results this requester may not have. Of one that is gone, nobody can say."""
+    steps = (step for record in records for revision in record.revisions for step in revision.steps)
+    tools = {step.tool for step in steps if step.effect.calls_tool}
+    gone = {tool for tool in tools if not registry.config.source_of(tool)}
+    return gone | await registry.closed_to(request, tools)
 
 
 def _forgotten(run_id: str) -> UserError:
@@ -62,24 +89,67 @@ async def _attempts(record: Record, runs: Runs) -> list[Record]:
     return attempts
 
 
-def _carry_over(planned: Record, attempts: list[Record], background: Background) -> None:
+def _carry_steps(planned: Record, closed: set[str], background: Background) -> None:
+    """What is finished stays so. If its result is withheld, a write goes without, and the rest run again."""
     vouched = {w.step_id for w in planned.writes if w.vouched_by and w.outcome == "unknown"}
+    withheld: set[str] = set()
     for step in planned.plan.steps if planned.plan else ():
-        if (progress := planned.progress[step.id]).status == "done":
-            if step.writes and progress.data is None:  # Not in a record of format 1, nor if it did not fit.
-                progress.data = parsed(progress.output or "")
-            if step.id in vouched:
-                step = step.model_copy(update={"description": step.description + VOUCHED})
-            background.finished.append(StepReport(step=step, progress=progress))
-    ran = [report.step for report in background.finished if report.step.writes]
-    for attempt in attempts:
-        ran += [attempt.step(w.revision, w.step_id) for w in attempt.writes if w.outcome != "failed"]
-    background.attempted = list({step.call: step for step in ran}.values())
+        progress = planned.progress[step.id]
+        if step.tool in closed or (step.effect is Effect.MODEL and not withheld.isdisjoint(step.after)):
+            withheld.add(step.id)
+            progress = progress.model_copy(update={"output": None, "data": None})
+        if progress.status != "done" or (step.id in withheld and step.effect.is_repeatable):
+            continue
+        if step.writes and progress.data is None:  # Not in a record of format 1, nor if it did not fit.
+            progress.data = parsed(progress.output or "")
+        if step.id in vouched:
+            step = step.model_copy(update={"description": step.description + VOUCHED})
+        background.finished.append(StepReport(step=step, progress=progress))
 
 
-def _describe(record: Record) -> str:
+def _carry_decisions(attempts: list[Record], background: Background) -> None:
+    """What people said and chose, and what may have run."""
+    calls, ran = defaultdict[str, EarlierCall](EarlierCall), {}
+    for attempt in reversed(attempts):
+        background.requesters.append(attempt.request.by.id)
+        background.guidance += words_in(attempt)
+        for revision in attempt.revisions:
+            for step in revision.remaining:
+                if step.effect.calls_tool:
+                    call = calls[step.call_id]
+                    call.asked_by, call.left_out = sorted({*call.asked_by, *step.asked_by}), None
+                    call.checks = checks_of(revision.steps, step) if step.writes else []
+                if step.id in revision.repeats:
+                    ran[step.call] = step
+        for step, _ in left_out(attempt):
+            calls[step.call_id].left_out = limits.clip(step.description, 300)
+        for write in attempt.writes:
+            if write.outcome != "failed":
+                ran[(step := attempt.step(write.revision, write.step_id)).call] = step
+            if until := _may_run_until(attempt, write):
+                calls[attempt.step(write.revision, write.step_id).call_id].may_run_until = until
+    ran |= {report.step.call: report.step for report in background.finished if report.step.writes}
+    background.attempted = list(ran.values())
+    background.calls = {id: call for id, call in calls.items() if call != EarlierCall()}
+    while limits.size(background.guidance) > ALL_GUIDANCE_BYTES:
+        del background.guidance[0]
+
+
+def _may_run_until(record: Record, write: Write) -> datetime | None:
+    if write.outcome != "unknown":
+        return None
+    if not write.ended_at:  # Its run was terminated.
+        return after(write.started_at, record.step(write.revision, write.step_id).timeout or 0)
+    # Format 1 kept this only in the pause.
+    paused = (
+        ask.retry_at for ask in record.asks if (ask.revision, ask.step_id) == (write.revision, write.step_id)
+    )
+    return write.may_run_until or max(filter(None, paused), default=None)
+
+
+def _describe(record: Record, closed: set[str]) -> str:
     lines = [f"The earlier run ({record.status}). Its task:", record.request.topic]
-    if record.ending and record.ending.reason:
+    if record.ending and record.ending.reason and not closed:  # It may quote a tool.
         lines.append(f"Why it ended: {record.ending.reason}")
     lines += [f"Guidance that it got: {entry.text}" for entry in record.guidance if not entry.withdrawn]
     lines += [f"A plan was rejected: {b.feedback}" for ask in record.asks for b in ask.votes if b.feedback]
@@ -88,6 +158,10 @@ def _describe(record: Record) -> str:
     for write in record.writes:
         tool, arguments = record.step(write.revision, write.step_id).tool, encode(record.arguments(write))
         progress = record.progress.get(write.step_id)
-        said = write.detail or (progress and progress.output) or ""
+        said = (
+            ""
+            if tool in closed
+            else (write.outcome == "done" and progress and progress.output) or write.detail or ""
+        )
         lines.append(f"Write ({write.outcome}): {tool} {limits.clip(f'{arguments.decode()} {said}', 2_000)}")
     return "\n".join(lines)

@@ -24,10 +24,14 @@ need, use the "ask" action rather than guess."""
 async def fill(work: Assignment, ids: list[str]) -> Proposal:
     if not work.model:
         raise UserError("This plan has open arguments, which only a model can write. Set OPENAI_MODEL.")
-    toolbox, pending = await work.toolbox(), work.steps("pending")
+    pending = work.steps("pending")
     steps = [step for step in pending if step.id in ids]
-    if gone := sorted({step.tool for step in steps} - toolbox.tools.keys()):
-        raise UserError(f"No longer available: {', '.join(gone)}. Check `okayed tools`, then plan again.")
+    toolbox = await work.toolbox({step.tool for step in steps})
+    if gone := ", ".join(sorted({step.tool for step in steps} - toolbox.tools.keys())):
+        question = (
+            f"{gone} cannot be used now; `okayed tools` says why. Shall I plan again with it or without it?"
+        )
+        return Proposal(kind="question", text=question, author="model", terms=work.terms)
     schemas: dict[str, Any] = {step.tool: toolbox.tools[step.tool].schema for step in steps}
     wanted = [(step.id, name) for step in steps for name in step.open]
     prompt = work.prompt(RULES)

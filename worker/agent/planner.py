@@ -1,6 +1,5 @@
 """Making a plan, and reviewing one after guidance: by the model, from a runbook, or offline."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -52,7 +51,8 @@ must then approve again, so this is a last resort.
 REPLAN = """\
 The steps above are the current plan. Give every step that is still to do. Never repeat a step that is \
 done, nor reuse its id; new steps may come after it and refer to it. Leave out what was skipped. A write \
-whose status is unknown may have happened: check before you plan it again."""
+whose status is unknown may have happened: check before you plan it again. A finished \
+read that a remaining write comes after is run again without being listed."""
 
 REVIEW = """\
 New guidance has arrived. If the steps that remain already agree with all of it, use the "keep" action. \
@@ -85,17 +85,27 @@ async def _plan_runbook(work: Assignment, config: Config) -> Proposal:
     if work.model and work.steering and not is_first:
         return await _ask_model(work, work.model, "plan")
     toolbox = await work.toolbox()
-    wanted: Sequence[UnboundStep] = _still_to_do(work)
+    wanted = _still_to_do(work)
     if call and is_first:
-        done = {(step.id, step.tool) for step in finished}
-        wanted = [step for step in runbooks.expand(config, call, toolbox) if (step.id, step.tool) not in done]
-    steps = toolbox.bind(wanted, finished) if wanted else []
+        wanted = runbooks.not_yet_done(toolbox.bind(runbooks.expand(config, call, toolbox), []), finished)
+    steps, left_out = _without_left_out(work, toolbox.bind(wanted, finished) if wanted else [])
     if work.model and work.steering:  # Guidance came before there was any plan.
         reports = [*work.brief.steps, *(StepReport(step=step, progress=Progress()) for step in steps)]
         brief = work.brief.model_copy(update={"steps": reports})
         return await _ask_model(replace(work, brief=brief), work.model, "plan")
-    note = NOT_ACTED_ON if work.steering else None
+    said = "".join(f"\n• {limits.shorten(words, 300)}" for words in work.steering[-5:])
+    note = "\n".join(filter(None, [left_out, said and NOT_ACTED_ON + said])) or None
     return Proposal(kind="plan", steps=steps, text=note, author="runbook", terms=work.terms)
+
+
+def _without_left_out(work: Assignment, steps: list[Step]) -> tuple[list[Step], str]:
+    """What people dropped or skipped stays out, with all that needs it. Also gives a note that says so."""
+    stay_out = work.brief.stay_out
+    gone = with_dependents(steps, (step.id for step in steps if stay_out and step.call_id in stay_out))
+    names = "; ".join(limits.shorten(step.description, 100) for step in steps if step.id in gone)
+    return [
+        step for step in steps if step.id not in gone
+    ], names and f"Left out, as people chose before: {names}"
 
 
 def _still_to_do(work: Assignment) -> list[Step]:
@@ -132,8 +142,9 @@ async def _ask_model(work: Assignment, model: Model, purpose: str) -> Proposal:
             if not (reply.steps or finished or purpose == "review"):
                 raise UserError("A plan needs at least one step.")
             steps = _unbound(reply.steps, work, research.toolbox)
-            proposal.steps = research.toolbox.bind(steps, finished) if steps else []
-            proposal.kind, proposal.text = "plan", reply.note or None
+            bound = research.toolbox.bind(steps, finished) if steps else []
+            proposal.steps, left_out = _without_left_out(work, bound)
+            proposal.kind, proposal.text = "plan", "\n".join(filter(None, [reply.note, left_out])) or None
         return proposal
 
     return await research.until_decided(purpose, prompt, actions, accept)

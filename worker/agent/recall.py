@@ -18,6 +18,7 @@ from shared.temporal.runs import Runs
 from shared.text.redact import Redactor
 from worker.agent.conversation import WAIT_SECONDS, name_authors, posts_of, why_unread
 from worker.agent.earlier_run import earlier_run
+from worker.tools.registry import Registry
 from worker.workflow.jobs import SAFE_ERROR, Background
 
 PAUSES = (0, 0.25, 1)  # Before each attempt at reading the thread.
@@ -28,15 +29,15 @@ FILE_ORIGINS = (URL("https://files.slack.com"), URL("https://files.slack-gov.com
 
 
 async def recall(
-    request: RunRequest, directory: Directory | None, runs: Runs, redact: Redactor
+    request: RunRequest, directory: Directory | None, runs: Runs, registry: Registry
 ) -> Background:
-    background, parts = Background(), {}
+    background, parts, redact = Background(), {}, registry.redactor
     origin = request.slack
     if directory and origin and origin.shared_thread and request.by.door == "slack":
         parts["thread"] = await _thread_so_far(directory, origin, redact)
     if request.follows:
         try:
-            parts["run"] = await earlier_run(request, request.follows, runs, background)
+            parts["run"] = await earlier_run(request, request.follows, runs, registry, background)
         except (NoWorker, TemporalDown) as error:
             raise ApplicationError(f"The earlier run could not be read. {error}", type=SAFE_ERROR) from None
     fitted = limits.share(redact.json(parts), limits.CONTEXT_BYTES - 200)  # Less the notices of cuts.

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from shared.model.contract import Actor
+from shared.model.contract import Actor, RunRequest
 from shared.slack.directory import Directory
 from worker.config import Config
 from worker.config.tools import Restricted, Runbook
@@ -16,21 +16,25 @@ class Access:
     channel: str | None
 
     @classmethod
+    def without_groups(cls, request: RunRequest) -> Self:
+        return cls(frozenset([request.by.id]), request.channel)
+
+    @classmethod
     async def look_up(
         cls, by: Actor, channel: str | None, directory: Directory | None, wanted: Iterable[Restricted]
     ) -> Self:
         """Slack is asked only if a group decides something in `wanted`. Raises what Slack raises."""
         alone = cls(frozenset([by.id]), channel)
-        groups_decide = any(
-            alone._is_here(one) and not alone.allows(one) and any(u.startswith("@") for u in one.users or ())
-            for one in wanted
-        )
-        if directory and by.door == "slack" and groups_decide:
+        if directory and by.door == "slack" and any(map(alone.depends_on_groups, wanted)):
             return cls(alone.names.union(await directory.groups_of(by.id)), channel)
         return alone
 
     def allows(self, what: Restricted) -> bool:
         return self._is_here(what) and (what.users is None or not self.names.isdisjoint(what.users))
+
+    def depends_on_groups(self, what: Restricted) -> bool:
+        names_a_group = any(user.startswith("@") for user in what.users or ())
+        return names_a_group and self._is_here(what) and not self.allows(what)
 
     def _is_here(self, what: Restricted) -> bool:
         return what.channels is None or self.channel in what.channels

@@ -1,19 +1,17 @@
 """The activities that call tools."""
 
 import asyncio
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from functools import partial
 
 from temporalio import activity
-from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from shared.errors import UserError
 from shared.model.contract import Catalog, CatalogRequest, RunbookInfo, RunRequest, SlackOrigin
-from worker.activity import heartbeating, own_run, report_progress
-from worker.config import Config
+from worker.activity import heartbeating, own_run, report_progress, server_clock
+from worker.rules import RulesInForce
 from worker.runbooks import expand
-from worker.tools.registry import Registry
 from worker.tools.tool import CallRefused
 from worker.tools.writing import WriteAttempt
 from worker.workflow.jobs import Job, StepResult, ToolCall, WriteOrder, WriteResult
@@ -22,10 +20,8 @@ NOT_YET = "NotYet"  # The type of the error with which a read asks to be tried a
 
 
 class ToolActivities:
-    def __init__(self, config: Config, registry: Registry, client: Client) -> None:
-        self._config = config
-        self._registry = registry
-        self._client = client
+    def __init__(self, rules: RulesInForce) -> None:
+        self._rules, self._registry, self._client = rules, rules.registry, rules.runs.client
         self._writes: set[asyncio.Task[None]] = set()
 
     @activity.defn(name=Job.READ)
@@ -36,15 +32,17 @@ class ToolActivities:
             if call.retry_for and activity.info().attempt > 1
             else partial(report_progress, self._client, call.step_id)
         )
+        now = server_clock()
         with heartbeating():
             try:
+                await self._rules.check(call, own_run(self._client))
                 result = await self._registry.read(call.tool, call.arguments, call.fingerprint, report)
             except CallRefused as error:
-                return StepResult(ok=False, output=str(error))
+                return StepResult(ok=False, not_run=True, output=str(error))
         result.usage.tool_calls = 1  # As the budget counted it when the plan was shown.
         if result.ok or not call.retry_for:
             return result
-        waited = (datetime.now(UTC) - activity.info().scheduled_time).total_seconds()
+        waited = (now() - activity.info().scheduled_time).total_seconds()
         if waited >= call.retry_for:
             result.output = f"Still failing after {call.retry_for:g} s. {result.output}"
             return result
@@ -60,7 +58,7 @@ class ToolActivities:
     async def write(self, order: WriteOrder) -> WriteResult:
         write = WriteAttempt(
             order,
-            self._registry,
+            self._rules,
             own_run(self._client),
             partial(report_progress, self._client, order.call.step_id),
         )
@@ -100,7 +98,7 @@ class ToolActivities:
             RunRequest(topic=call.name, runbook=call, by=request.by, slack=slack)
         )
         try:
-            toolbox.bind(expand(self._config, call, toolbox), [])
+            toolbox.bind(expand(self._registry.config, call, toolbox), [])
         except UserError as error:
             return self._registry.redactor(str(error))
         return None

@@ -2,20 +2,24 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import replace
+from hashlib import blake2b
+from itertools import chain
 from typing import TYPE_CHECKING, Self
 
 from shared.model.contract import Actor, RunRequest
-from shared.slack.client import error_code
+from shared.slack.client import SLACK_FAILURES, error_code
 from shared.slack.directory import Directory
 from shared.text.redact import Redactor
+from shared.wire import encode
 from worker.config import Config
 from worker.config.tools import Restricted, Runbook
 from worker.tools import checks
 from worker.tools.access import Access, parts_of
 from worker.tools.commands import CommandTool
-from worker.tools.tool import Arguments, CallRefused, Reporter, Tool, ToolChanged, Unavailable, target_of
+from worker.tools.tool import Arguments, CallRefused, Reporter, Tool, Unavailable, target_of
 from worker.tools.toolbox import Toolbox
 from worker.workflow.jobs import StepResult
 
@@ -24,6 +28,7 @@ if TYPE_CHECKING:
 
 # Only in the worker's first seconds does a task wait for servers that have not answered yet.
 START_UP_SECONDS = 10
+GROUPS_SECONDS = 1
 
 
 class Registry:
@@ -31,6 +36,7 @@ class Registry:
         self.config = config
         self.redactor = redactor
         self._directory = directory
+        self.rules = _hash_of_rules(config, in_playground=bool(directory and directory.is_playground))
         redactor.add(config.secrets)
         # Unlike `redactor`, these are the same in every process, as a fingerprint must be.
         configured, credentials = Redactor(config.secrets), Redactor(config.credentials)
@@ -63,14 +69,26 @@ class Registry:
             owner.cancel()
         await asyncio.gather(*self._owners, return_exceptions=True)
 
-    async def toolbox(self, request: RunRequest) -> Toolbox:
-        """Raises what Slack raises if a group decides and cannot be looked up, so that the job is retried."""
-        channel = request.slack.channel if request.slack else None
+    async def toolbox(
+        self, request: RunRequest, only: Collection[str] | None = None, *, approved: bool = False
+    ) -> Toolbox:
+        """`only`: the tools that matter. If a group decides and Slack cannot say, this raises what Slack
+        raises, so that the job is retried; but work that is `approved` goes on without that group's tools.
+        """
         name = request.runbook and self.config.runbook_named(request.runbook.name)
         wanted: list[Restricted] = [*self.config.servers.values(), *self.config.commands.values()]
-        if request.runbook:
+        if only is not None:
+            wanted = list(filter(None, map(self.config.source_of, only)))
+        elif request.runbook:
             wanted = parts_of(self.config.runbooks[name], self.config) if name else []
-        access = await Access.look_up(request.by, channel, self._directory, wanted)
+        access, unsure = Access.without_groups(request), {}
+        try:
+            async with asyncio.timeout(GROUPS_SECONDS if approved else None):
+                access = await Access.look_up(request.by, access.channel, self._directory, wanted)
+        except SLACK_FAILURES:
+            if not approved:
+                raise
+            unsure = {"those open only to a group": "Slack could not say who is in it."}
         servers = [s for s in self._servers.values() if s.settings in wanted and access.allows(s.settings)]
         if request.runbook:
             await asyncio.gather(*(server.try_to_connect() for server in servers))
@@ -79,7 +97,22 @@ class Registry:
                 async with asyncio.timeout(self._started + START_UP_SECONDS - time.monotonic()):
                     for server in starting:
                         await server.tried.wait()
-        return self._toolbox(access.allows)
+        toolbox = self._toolbox(access.allows)
+        return replace(toolbox, unavailable=toolbox.unavailable | unsure)
+
+    async def closed_to(self, request: RunRequest, tools: Collection[str]) -> set[str]:
+        """Those of `tools` that the requester may not use in this run. Raises what Slack raises."""
+        parts = {tool: self._restrictions(request, tool) for tool in tools}
+        wanted, channel = chain.from_iterable(parts.values()), request.channel
+        access = await Access.look_up(request.by, channel, self._directory, wanted)
+        return {tool for tool in tools if not all(map(access.allows, parts[tool]))}
+
+    def needs_groups(self, request: RunRequest, tool: str) -> bool:
+        return not all(map(Access.without_groups(request).allows, self._restrictions(request, tool)))
+
+    def _restrictions(self, request: RunRequest, tool: str) -> list[Restricted]:
+        name = request.runbook and self.config.runbook_named(request.runbook.name)
+        return list(filter(None, [self.config.source_of(tool), self.config.runbooks.get(name or "")]))
 
     async def everything(self) -> Toolbox:
         """Whatever `users` and `channels` say, once every server has answered or failed to."""
@@ -113,11 +146,11 @@ class Registry:
         if dot and server in self._servers:
             tool = await self._servers[server].tool(name, ask_again=writes)
         if not tool:
-            raise ToolChanged(f"The tool {name} no longer exists.")
+            raise CallRefused(f"The tool {name} no longer exists.")
         if tool.fingerprint != fingerprint:
-            raise ToolChanged(f"The definition of {name} has changed since the plan was made.")
+            raise CallRefused(f"The definition of {name} has changed since the plan was made.")
         if tool.writes != writes:
-            raise ToolChanged(
+            raise CallRefused(
                 f"{name} is a write: put it in a plan." if tool.writes else f"{name} is a read."
             )
         if problems := tool.problems(arguments):
@@ -151,4 +184,14 @@ class Registry:
             config=self.config,
             redactor=self.redactor,
             reader=self.read,
+            rules=self.rules,
         )
+
+
+def _hash_of_rules(config: Config, *, in_playground: bool) -> str:
+    """Of all that says who may approve or use what. While it stays the same, no run needs a second look."""
+    access = {"__all__": {"users", "channels"}}
+    rules = config.model_dump(
+        include={"approval": True, "servers": access, "commands": access, "runbooks": access}
+    )
+    return blake2b(encode([rules, in_playground]), digest_size=6).hexdigest()

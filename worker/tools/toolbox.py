@@ -21,6 +21,7 @@ class Toolbox:
     runbooks: dict[str, Runbook]
     denied: frozenset[str]  # Commands, and servers as "name.", that `users` or `channels` keep back.
     config: Config
+    rules: str
     redactor: Redactor
     reader: Callable[[str, Arguments, str], Awaitable[StepResult]]
 
@@ -38,7 +39,11 @@ class Toolbox:
 
     def bind(self, steps: Sequence[UnboundStep], finished: list[Step]) -> list[Step]:
         """Check a whole plan, and fill in what only the configuration may say. Raises UserError."""
-        return bind(steps, finished, find=self.find, approval=self.config.approval, redactor=self.redactor)
+        bound = bind(steps, finished, find=self.find, approval=self.config.approval, redactor=self.redactor)
+        return [
+            step.model_copy(update={"rules": self.rules}) if step.effect.calls_tool else step
+            for step in bound
+        ]
 
     async def read(self, name: str, arguments: Arguments) -> StepResult:
         """Never a write. Every problem comes back as a result that is not ok."""

@@ -7,7 +7,6 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 import structlog
-from pydantic import JsonValue
 from temporalio import activity
 from temporalio.client import WorkflowHandle
 from temporalio.common import QueryRejectCondition
@@ -15,10 +14,10 @@ from temporalio.exceptions import TemporalError
 from temporalio.service import RPCError, RPCStatusCode
 
 from shared.model.contract import Query, SignalName
-from worker.activity import heartbeating
+from worker.activity import heartbeating, server_clock
+from worker.rules import ApprovalOutdated, RulesInForce
 from worker.tools.process import GRACE_SECONDS
-from worker.tools.registry import Registry
-from worker.tools.tool import CallRefused, Reporter, Tool, ToolChanged, Unavailable
+from worker.tools.tool import CallRefused, Reporter, Tool, Unavailable
 from worker.workflow.jobs import WriteHeartbeat, WriteOrder, WriteResult
 
 log = structlog.get_logger(__name__)
@@ -32,10 +31,11 @@ REPORT_SECONDS = 3600  # How long an outcome is offered to a Temporal that is do
 
 class WriteAttempt:
     def __init__(
-        self, order: WriteOrder, registry: Registry, run: WorkflowHandle[Any, Any], report: Reporter
+        self, order: WriteOrder, rules: RulesInForce, run: WorkflowHandle[Any, Any], report: Reporter
     ) -> None:
         self._order = order
-        self._registry = registry
+        self._rules = rules
+        self._now = server_clock()
         self._run = run
         self._report = report
         self._attempt = asyncio.create_task(self._make_attempt())
@@ -58,7 +58,7 @@ class WriteAttempt:
             result = self._result("unknown", killed) if self._called else self._result("held")
         except Exception:
             log.exception("A write broke off", tool=self._order.call.tool, called=self._called)
-            result = self._result("unknown" if self._called else "failed", "An internal error; see the log.")
+            result = self._result("unknown" if self._called else "not_run", "An internal error; see the log.")
         # After a stall or an outage Temporal may have given up, and no cancellation has said so yet.
         patience = activity.info().heartbeat_timeout or timedelta.max
         if self._abandoned or time.time() - self._began > patience.total_seconds() / 2:
@@ -80,22 +80,30 @@ class WriteAttempt:
             return WriteResult(attempt=self._order.attempt, outcome="reset", run_id=self._run.run_id)
         try:
             with heartbeating():
-                tool = await self._registry.ready(call.tool, call.arguments, call.fingerprint, writes=True)
-        except ToolChanged as error:
-            return self._result("changed", str(error))
+                await self._rules.check(call, self._run)
+                tool = await self._rules.registry.ready(
+                    call.tool, call.arguments, call.fingerprint, writes=True
+                )
+        except ApprovalOutdated as outdated:
+            return self._result("held", rules=outdated.rules)
+        except TemporalError:
+            return self._result("held")
         except (CallRefused, Unavailable) as error:
-            return self._result("failed", str(error))
+            return self._result("not_run", str(error))
+
         for _ in range(QUESTIONS):
             asked = time.time()
-            beat = _heartbeat(tool)
+            beat = self._heartbeat(tool)
             activity.heartbeat(beat)
             with heartbeating(beat):
-                if not await self._may_write() or datetime.now(UTC) > self._order.start_by:
+                if not await self._may_write() or self._now() > self._order.start_by:
                     break
                 if 0 <= time.time() - asked <= FRESH_SECONDS:  # Nothing is awaited from here to the call.
                     self._called = True
                     outcome = await tool.call(call.arguments, self._report)
-                    return self._result(outcome.status, outcome.output, outcome.data)
+                    return self._result(
+                        outcome.status, outcome.output, data=outcome.data, may_still_run=outcome.may_still_run
+                    )
         return self._result("held")
 
     async def _may_write(self) -> bool:
@@ -130,14 +138,11 @@ class WriteAttempt:
         )
 
     def _result(
-        self,
-        outcome: Literal["done", "failed", "unknown", "held", "changed"],
-        output: str = "",
-        data: JsonValue = None,
+        self, outcome: Literal["done", "failed", "unknown", "held", "not_run"], output: str = "", **more: Any
     ) -> WriteResult:
-        return WriteResult(attempt=self._order.attempt, outcome=outcome, output=output, data=data)
+        return WriteResult(attempt=self._order.attempt, outcome=outcome, output=output, **more)
 
-
-def _heartbeat(tool: Tool) -> WriteHeartbeat:
-    longest = FRESH_SECONDS + tool.timeout + GRACE_SECONDS
-    return WriteHeartbeat(ends_by=datetime.now(UTC) + timedelta(seconds=longest))
+    def _heartbeat(self, tool: Tool) -> WriteHeartbeat:
+        # The later clock, since one that is behind would have Retry offered too soon.
+        now, longest = max(self._now(), datetime.now(UTC)), FRESH_SECONDS + tool.timeout + GRACE_SECONDS
+        return WriteHeartbeat(ends_by=now + timedelta(seconds=longest))

@@ -7,8 +7,8 @@ from typing import Any, Literal
 from pydantic import Field, JsonValue, model_validator
 
 from shared.model.contract import RunRequest
-from shared.model.plan import Author, Step
-from shared.model.record import Notice, Posted, Progress, Record, Usage
+from shared.model.plan import Author, Requirement, Step
+from shared.model.record import Notice, Posted, Progress, Record, RecordedGuidance, Usage
 from shared.wire import Wire
 
 DAY = 24 * 3600.0
@@ -41,6 +41,7 @@ NO_REASON = "(no reason given)"  # The feedback of a rejection that had none.
 class Terms(Wire):
     """The configuration that a run goes by. It arrives with each proposal, so replay reads no file."""
 
+    rules: str | None = None  # A hash of the rules in force. Format 1 had none.
     approvers: list[str] = Field(default_factory=lambda: [DEFAULT_APPROVERS])
     remind_after: float = 3600
     expire_after: float = DAY  # For a revision with writes.
@@ -52,8 +53,18 @@ class Terms(Wire):
     max_revisions: int = 20
 
 
+class Rules(Wire):
+    """`reportRules`: what the configuration now in force says about a revision's unfinished steps."""
+
+    revision: int
+    terms: Terms
+    needs: dict[str, list[Requirement]]  # For each write.
+    denied: dict[str, str]  # Why the requester may no longer use a step's tool.
+
+
 class StepResult(Wire):
     ok: bool = True
+    not_run: bool = False  # Its tool is gone, changed or no longer allowed, so a person has to choose.
     output: str  # Or why it failed. At most limits.OUTPUT_BYTES.
     usage: Usage = Field(default_factory=Usage)
 
@@ -70,6 +81,15 @@ class StepReport(Wire):
         return stored
 
 
+class EarlierCall(Wire):
+    """What the runs that this one takes up knew of one call."""
+
+    asked_by: list[str] = Field(default_factory=list)
+    checks: list[str] = Field(default_factory=list)  # The ids of the reads that it came after.
+    may_run_until: datetime | None = None
+    left_out: str | None = None  # Its description, if people dropped or skipped it.
+
+
 class Background(Wire):
     """What a run knows before it plans."""
 
@@ -77,12 +97,17 @@ class Background(Wire):
     earlier_answer: str = ""  # Of the run that this one follows.
     finished: list[StepReport] = Field(default_factory=list)  # With `again`: what the earlier run finished.
     attempted: list[Step] = Field(default_factory=list)  # Its writes that ran, or may have.
+    calls: dict[str, EarlierCall] = Field(default_factory=dict)  # By `call_id`.
+    requesters: list[str] = Field(default_factory=list)  # Oldest first.
+    guidance: list[RecordedGuidance] = Field(default_factory=list)  # With the feedback of rejections.
+    has_root: bool = False  # The thread's first message is theirs, and now tells of this run.
 
 
 class Brief(Wire):
     """What a model call is told."""
 
     request: RunRequest
+    thread_link: str | None = None
     context: str = ""
     earlier_answer: str = ""
     notes: str = ""  # What the planner found.
@@ -90,6 +115,10 @@ class Brief(Wire):
     feedback: list[str] = Field(default_factory=list)  # From rejections, oldest first.
     questions: list[str] = Field(default_factory=list)  # The planner's; guidance holds the answers.
     dropped: list[str] = Field(default_factory=list)  # Descriptions of steps that people dropped.
+    left_out: list[str] = Field(
+        default_factory=list
+    )  # Of calls dropped or skipped, here or in an earlier run.
+    stay_out: list[str] = Field(default_factory=list)  # Their call ids, unless somebody has spoken since.
     # For a step, those that it comes after, however indirectly. For planning and the answer, all.
     steps: list[StepReport] = Field(default_factory=list)
     usage: Usage = Field(default_factory=Usage)
@@ -142,6 +171,7 @@ class ToolCall(Wire):
     tool: str
     arguments: dict[str, JsonValue]
     fingerprint: str
+    rules: str | None = None
     retry_for: float | None = None
 
 
@@ -155,15 +185,17 @@ class WriteOrder(Wire):
 class WriteResult(Wire):
     """Returned by the activity, or signalled (`reportWrite`) when Temporal had given up on it.
 
-    held: it did not start and can be ordered again. changed: it did not start, because the tool is gone
-    or its definition is not the one shown. reset: it did not start, but may have before a workflow reset.
+    held: it did not start, and can be ordered again. not_run: it could not start; format 1 said `changed`.
+    reset: it did not start, but may have before a workflow reset.
     """
 
     attempt: int
-    outcome: Literal["done", "failed", "unknown", "held", "changed", "reset"]
+    outcome: Literal["done", "failed", "unknown", "held", "not_run", "changed", "reset"]
     output: str = ""
     data: JsonValue = None  # The structured result, or the output if it parses as JSON; None if too large.
     run_id: str | None = None  # With `reset`: the current Temporal run.
+    rules: Rules | None = None  # With `held`: the rules ask for other approvals than it has.
+    may_still_run: bool = False  # With `unknown`.
 
 
 class WriteHeartbeat(Wire):
@@ -180,6 +212,7 @@ class ProgressReport(Wire):
 class MembershipJob(Wire):
     user: str
     groups: list[str]
+    is_urgent: bool = False  # For a Cancel, which is judged on what is known rather than kept waiting.
 
 
 class ThreadView(Wire):
@@ -189,6 +222,7 @@ class ThreadView(Wire):
     record: Record
     notices: list[Notice]  # Not yet sent.
     first_run_id: str  # If the activity's own run id differs, the workflow was reset: read the thread back.
+    groups: list[str] = Field(default_factory=list)  # Of approvers, whose members the run does not know.
 
 
 class NotifyJob(Wire):
@@ -203,3 +237,7 @@ class Notified(Wire):
     posted: dict[str, Posted] = Field(default_factory=dict)  # Only what changed, sent notices included.
     lost: str | None = None  # The thread is gone for good. The requester has been told why.
     again_in: float | None = None  # Something was put off for a rate limit: call again after this long.
+    members: dict[str, list[str]] = Field(default_factory=dict)  # Of the view's `groups`.
+    escalate: dict[int, list[int]] = Field(
+        default_factory=dict
+    )  # By ask: requirements with too few approvers.

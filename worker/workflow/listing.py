@@ -4,12 +4,15 @@ from temporalio import workflow
 
 from shared.model.contract import Status
 from shared.model.plan import REQUESTER
-from shared.model.record import Record
-from shared.model.views import Summary
+from shared.model.record import Ask
+from shared.model.views import Summary, Wanted
 from shared.temporal import search
+from shared.text.outcomes import went_well
+from worker.workflow.state import RunState
 
 
-def summary_of(record: Record) -> Summary:
+def summary_of(state: RunState) -> Summary:
+    record = state.record
     requester, thread, ask = record.request.by.id, record.thread, record.open_ask
     summary = Summary.at_start(record.workflow_id, record.request, record.started_at)
     # Each change is a write to Temporal's index, and a list gains nothing from this one.
@@ -22,7 +25,24 @@ def summary_of(record: Record) -> Summary:
         summary.voted = [vote.by.id for vote in ask.in_favour]
         if all(ask.needs[index].exclude_requester for index in ask.missing):
             summary.voted.append(requester)
+    if state.terms.rules:  # Under format 1, a change in these was no command.
+        summary.rules = state.terms.rules
+        needs = [need for past in record.asks for need in past.needs]
+        tokens = {
+            name for need in needs for name in (*need.approvers, *need.escalate_to) if name.startswith("api:")
+        }
+        summary.named = sorted(tokens)
+        summary.had_trouble = record.status is Status.COMPLETED and not went_well(record)
+        summary.wanted = (
+            [_wanted(ask, index, count, requester) for index, count in ask.missing.items()] if ask else []
+        )
     return summary
+
+
+def _wanted(ask: Ask, index: int, count: int, requester: str) -> Wanted:
+    counted = [vote.by.id for vote in ask.in_favour if index in vote.meets]
+    names = [requester if name == REQUESTER else name for name in ask.eligible(index)]
+    return Wanted(count=count, of=names, but_not=[*counted, *ask.needs[index].barred(requester)])
 
 
 def publish(summary: Summary) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import ActivityError
 
+from shared.model.contract import Cancel
 from worker.workflow import calls, listing
 from worker.workflow.jobs import Job, MembershipJob, Notified, NotifyJob
 from worker.workflow.state import RunState, Signals, budget, snapshots
@@ -25,7 +26,7 @@ class Upkeep:
         has_thread = bool(state.record.thread)
         self._drawn = 0 if has_thread else None  # The version that the thread shows.
         is_listed = has_thread and workflow.memo_value("status", None)  # By the door that started it.
-        self._listed = listing.summary_of(state.record) if is_listed else None
+        self._listed = listing.summary_of(state) if is_listed else None
 
     def start(self) -> None:
         self.spawn(self._keep_thread_current())
@@ -74,7 +75,8 @@ class Upkeep:
             await workflow.wait_condition(lambda: bool(signals.waiting))
             groups: list[str] | None = signals.groups_to_look_up(signals.waiting[0])
             if groups:
-                job = MembershipJob(user=signals.waiting[0].signal.by.id, groups=groups)
+                signal = signals.waiting[0].signal
+                job = MembershipJob(user=signal.by.id, groups=groups, is_urgent=isinstance(signal, Cancel))
                 try:
                     groups = await calls.start(Job.MEMBERSHIP, job, list[str], calls.BRIEF)
                 except ActivityError:
@@ -108,7 +110,7 @@ class Upkeep:
         self._state.fail(TOO_BUSY, workflow.now())
 
     def _list(self) -> None:
-        if (summary := listing.summary_of(self._state.record)) != self._listed:
+        if (summary := listing.summary_of(self._state)) != self._listed:
             self._listed = summary
             listing.publish(summary)
 

@@ -40,6 +40,7 @@ from worker.workflow.jobs import (
     Job,
     ProgressReport,
     Proposal,
+    Rules,
     StepResult,
     ThreadView,
     WriteOrder,
@@ -81,7 +82,11 @@ class AgentWorkflow:
         except ValidationError as error:
             request, problem = RunRequest(topic="(unreadable request)"), explain(error)
         self._state = RunState(
-            info.workflow_id, info.original_execution_run_id, request, info.workflow_start_time
+            info.workflow_id,
+            info.original_execution_run_id,
+            request,
+            info.workflow_start_time,
+            workflow.patched,
         )
         if problem:
             self._state.fail(
@@ -214,6 +219,16 @@ class AgentWorkflow:
     def redraw(self, *payload: object) -> None:
         self._signals.count += 1
         self._state.redraw(workflow.now())
+
+    @workflow.signal(name=SignalName.RESTORED)
+    def restored(self, *payload: object) -> None:
+        self._signals.count += 1
+        self._state.restored(workflow.now())
+
+    @workflow.signal(name=SignalName.REPORT_RULES)
+    def report_rules(self, *payload: object) -> None:
+        if rules := self._signals.read(SignalName.REPORT_RULES, Rules, payload, workflow.now()):
+            self._state.apply_rules(rules, workflow.now())
 
     @workflow.signal(name=SignalName.REPORT_PROGRESS)
     def report_progress(self, *payload: object) -> None:

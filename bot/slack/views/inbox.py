@@ -46,7 +46,7 @@ async def inbox(interaction: Interaction, limit: int) -> list[RunGroup]:
     names = {me, *groups}
 
     def waits_for_me(run: Summary) -> bool:
-        return me not in run.voted and not names.isdisjoint(run.waiting_for)
+        return any(me not in need.but_not and not names.isdisjoint(need.of) for need in run.wanted)
 
     # Their own are sought apart: a rule may bar them from any number of those, which the index cannot tell.
     asked_by = f"{runs.query(open=True, waiting_for=sorted(names))} AND {search.REQUESTER.name}"
@@ -97,11 +97,17 @@ def row(run: Summary, viewer: str, *, with_id: bool = False) -> Block:
     icon, state = STATES[run.status]
     title = run.title or run.workflow_id
     details: list[Inline] = [state]
-    if run.waiting_for:
-        others = [name for name in run.waiting_for if name not in run.voted] or run.waiting_for
+    if run.had_trouble:
+        icon, details = "warning", [f"{state}, but not every step succeeded"]
+    for index, need in enumerate(run.wanted[:3] if run.waiting_for else ()):
+        names = [name for name in need.of if name not in need.but_not] or need.of or ["nobody"]
+        people = blocks.joined(
+            ["you" if name == viewer else blocks.person(name) for name in names[:5]], " or "
+        )
         details += [
-            " for ",
-            *blocks.joined(["you" if n == viewer else blocks.person(n) for n in others[:5]], " or "),
+            ", and for " if index else " for ",
+            f"{need.count} of " if need.count > 1 else None,
+            *people,
         ]
     if run.channel and not run.channel.startswith("D"):
         details += [" · ", {"type": "channel", "channel_id": run.channel}]

@@ -8,6 +8,7 @@ from shared.model.views import receipt
 from shared.text.audit import ASKED_FOR, who, write_lines
 from shared.text.outcomes import STANDINGS, standings
 from shared.text.plan import (
+    RESTORE_WARNING,
     argument_lines,
     indented,
     names,
@@ -70,6 +71,8 @@ def status_text(record: Record) -> str:
         return f"{record.ending.status}, once the running write has finished"
     if record.looking_at:
         return visible(f"{text}, looking at {record.looking_at}")
+    if record.writes_wait_until:
+        return f"{text}; an earlier attempt may be running until {when(record.writes_wait_until)}"
     return f"{text}; writes are held until the guidance is looked at" if record.writes_held else text
 
 
@@ -99,6 +102,8 @@ def ask_lines(record: Record, ask: Ask) -> list[str]:
         lines.append(step_heading(record.step(ask.revision, ask.step_id)))
         sent = [write for write in record.writes if write.step_id == ask.step_id]
         lines += indented(argument_lines(record.arguments(sent[-1])) if sent else (), 4)
+    if record.restored_at:
+        lines.append(RESTORE_WARNING)
     if ask.retry_at:
         lines.append(f"It may be running until {when(ask.retry_at)}. Retry is refused before then.")
     if ask.in_favour:

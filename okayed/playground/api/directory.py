@@ -92,6 +92,11 @@ class ReadMethods:
             described |= {"real_name": user.name, "is_restricted": user.guest, "is_ultra_restricted": False}
         return {"user": described}
 
+    def group_members(self, args: Arguments) -> Json:
+        if not (group := self._workspace.groups.get(args.need("usergroup"))):
+            raise ApiError("no_such_subteam")
+        return {"users": group.members}
+
     def groups(self, args: Arguments) -> Json:
         return {
             "usergroups": [

@@ -12,7 +12,7 @@ from pydantic import SecretStr
 
 from shared.errors import UserError
 from shared.temporal.runs import Runs
-from tests.support.rest import TOKENS, Caller, rest
+from tests.support.rest import TOKENS, Caller, config_that_writes_to, rest
 from tests.support.temporal import eventually
 
 TOPIC = {"topic": "Why is checkout slow?"}
@@ -150,8 +150,36 @@ async def test_idempotency_key_ignores_key_order_but_not_a_values_type(api):
     assert (await call(a=True, b="x")).status == 409
 
 
+async def test_a_token_reaches_only_its_own_runs_and_those_that_name_it(stack, tmp_path):
+    tokens = SecretStr(f"{TOKENS},other:other-secret,root:root-secret")
+    config = config_that_writes_to(tmp_path / "log")
+    app = await stack(config=config, parts=["worker", "api"], api_token=tokens, api_admins="root")
+    async with ClientSession() as session:
+        api = Caller(app.url, session)
+
+        async def listed(token):
+            return len((await api.get("/agents", token=token)).data["runs"])
+
+        run = await api.start({"runbook": {"name": "bounce", "arguments": {"service": "api"}}}, token="ci")
+        await eventually(lambda: listed("release"))
+        assert [await listed(token) for token in ("ci", "root", "other")] == [1, 1, 0]
+        for path in (run, f"{run}/audit"):
+            assert (await api.get(path, token="other")).status == 404
+        for path, body in (("guidance", {"guidance": "x"}), ("cancel", {}), ("approve", {"approved": False})):
+            assert (await api.post(f"{run}/{path}", body, token="other")).status == 404
+        await api.post(f"{run}/approve", {"approved": True, "revision": 1}, token="release")
+        await api.until(run, "completed", token="root")
+        assert [(await api.get(run, token=token)).status for token in ("release", "other")] == [200, 404]
+
+
+async def test_an_administrator_must_be_one_of_the_tokens(stack):
+    with pytest.raises(UserError, match="not secrets: ci, release") as refusal:
+        await stack(parts=["api"], api_token=SecretStr(TOKENS), api_admins="ci-secret")
+    assert "ci-secret" not in str(refusal.value)
+
+
 async def test_listing_pages_and_filters(stack):
-    app = await stack(parts=["api"], api_token=SecretStr(TOKENS))
+    app = await stack(parts=["api"], api_token=SecretStr(TOKENS), api_admins="ci")
     async with ClientSession() as session:
         api = Caller(app.url, session)
 

@@ -4,7 +4,7 @@ import asyncio
 from datetime import UTC, datetime
 
 from shared.model.contract import WORKFLOW
-from shared.model.views import Summary
+from shared.model.views import Summary, Wanted
 from shared.temporal.runs import new_id
 from shared.temporal.search import memo, search_attributes
 from tests.support.door import CONFIG, all_runs, answer_to, closed, finished_run, indexed, started
@@ -235,7 +235,7 @@ async def test_my_own_runs_that_i_may_not_approve_hide_nothing_that_waits_for_me
             started_at=datetime.now(UTC),
             channel=INCIDENTS,
             waiting_for=["@sre"],
-            voted=[requester],
+            wanted=[Wanted(count=1, of=["@sre"], but_not=[requester])],
         )
         await app.runs.client.start_workflow(
             WORKFLOW,

@@ -6,6 +6,7 @@ import time
 from datetime import timedelta
 
 import pytest
+from structlog.testing import capture_logs
 
 from shared.model.contract import SlackOrigin
 from tests.support.rules import actor, think, write
@@ -296,3 +297,26 @@ async def test_under_temporal_a_429_is_retried_without_a_read_back_and_a_lost_re
     assert methods[:3] == ["chat.postMessage"] * 3
     assert len(app.slack.bot_messages()) == 2
     assert (await app.runs.record(run)).thread.ts == card.thread_ts
+
+
+async def test_an_error_that_is_not_known_ends_no_run(shown):
+    run = shown(write("a"))
+    shown.slack.faults.error("some_new_error", "chat.postMessage", times=1)
+    assert not await run.try_to_show()
+    assert await run.try_to_show()
+    assert (run.status, "Approve" in run.buttons) == ("awaiting_approval", True)
+
+
+@pytest.mark.parametrize("can_delete", [True, False])
+async def test_a_card_that_slack_will_not_edit_is_replaced(shown, can_delete):
+    run = shown(write("a"))
+    await run.show()
+    shown.slack.faults.error("edit_window_closed", "chat.update")
+    if not can_delete:
+        shown.slack.faults.error("cant_delete_message", "chat.delete")
+    run.approve()
+    with capture_logs() as logs:
+        await run.show()
+    assert "✓ Approved by" in run.last.text
+    assert ("Approve" in run.buttons, "out of date" in run.text) == (not can_delete, not can_delete)
+    assert any(line.get("code") == "edit_window_closed" for line in logs)

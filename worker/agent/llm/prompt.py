@@ -67,6 +67,7 @@ def _fence(label: str, text: str) -> str:
 
 def briefed(brief: Brief, instructions: str, rules: str) -> Prompt:
     """What every model call of a run is told."""
+    out = list(dict.fromkeys([*brief.dropped, *brief.left_out]))
     return Prompt(
         rules=[GROUND_RULES, rules, *listed("The team's instructions", [instructions], bullet="")],
         orders=[
@@ -74,7 +75,7 @@ def briefed(brief: Brief, instructions: str, rules: str) -> Prompt:
             *listed("Feedback on plans that were rejected, oldest first", brief.feedback),
             *listed("Questions that you asked; any answers are in the guidance", brief.questions),
             *listed("Guidance from the people in charge, oldest first; it outranks the task", brief.guidance),
-            *listed("Steps that people dropped, which must not be done in any form", brief.dropped),
+            *listed("Steps that people dropped or skipped, which must not be done in any form", out),
         ],
         data={
             "Background": brief.context,

@@ -9,6 +9,7 @@ from shared.slack.client import Block
 from shared.text.plan import count
 from worker.thread.render.wording import RenderContext, brief
 
+Groups = Mapping[str, Collection[str]]  # Members, by group.
 NEEDS_SHOWN = 5
 FIX = "Fix [approval] in okayed.toml, then ask again."
 
@@ -25,8 +26,7 @@ def awaited(context: RenderContext, ask: Ask) -> list[str]:
         name
         for index in ask.missing
         for listed in ask.eligible(index)
-        if (name := context.id_of(listed)) not in voted
-        and not (name == requester and ask.needs[index].exclude_requester)
+        if (name := context.id_of(listed)) not in voted and name not in ask.needs[index].barred(requester)
     ]
 
 
@@ -46,7 +46,8 @@ def tally(context: RenderContext, ask: Ask) -> Block:
             continue
         more = "more " if short < need.quorum else ""
         how_many = f"{'Retry needs' if ask.choices else 'Needs'} {count(short, f'{more}approval')} from "
-        notes = ["not the requester" if need.exclude_requester else "", need.rule and brief(need.rule, 60)]
+        barred = "not those who asked for it" if need.excluded else "not the requester"
+        notes = [barred if need.exclude_requester else "", need.rule and brief(need.rule, 60)]
         note = "; ".join(filter(None, notes))
         lines.append(
             [
@@ -60,31 +61,45 @@ def tally(context: RenderContext, ask: Ask) -> Block:
     return blocks.rich(*(paragraph(*line) for line in lines or [["Waiting for a decision"]]))
 
 
-def problems(
-    context: RenderContext, ask: Ask, groups: Mapping[str, Collection[str]], in_channel: Collection[str]
-) -> Iterator[list[Inline]]:
-    """What would leave this ask waiting in vain, given each group's members."""
+def _members(context: RenderContext, names: list[str], groups: Groups) -> set[str]:
+    listed = (groups.get(name, ()) if name.startswith("@") else [name] for name in names)
+    return {context.id_of(each) for some in listed for each in some}
+
+
+def to_escalate(context: RenderContext, ask: Ask, groups: Groups) -> list[int]:
+    """The requirements that their own approvers are too few to meet."""
     requester = context.record.request.by.id
+    return [
+        index
+        for index in ask.missing
+        if (need := ask.needs[index]).escalate_to
+        and index not in ask.escalated
+        and len(_members(context, need.approvers, groups).difference(need.barred(requester))) < need.quorum
+    ]
 
-    def members(names: list[str]) -> set[str]:
-        listed = (groups.get(name, ()) if name.startswith("@") else [name] for name in names)
-        return {context.id_of(each) for some in listed for each in some}
 
+def problems(
+    context: RenderContext, ask: Ask, groups: Groups, in_channel: Collection[str]
+) -> Iterator[list[Inline]]:
+    """What would leave this ask waiting in vain."""
     for name in names_in(ask):
         if name.startswith("@") and not groups.get(name):
             wrong = "has no members" if name in groups else "does not exist in this workspace"
             yield [f"The group {brief(name, 80)} {wrong}, so nobody can approve through it."]
     for need in ask.needs:
-        able = members([*need.approvers, *need.escalate_to]) - (
-            {requester} if need.exclude_requester else set()
-        )
+        named = _members(context, [*need.approvers, *need.escalate_to], groups)
+        barred = [name for name in need.barred(context.record.request.by.id) if name in named]
+        able = named.difference(barred)
         if len(able) < need.quorum:
             only = f"only {len(able)} can" if able else "nobody can"
             yield [
                 text("This cannot be approved", bold=True),
                 f": it needs {count(need.quorum, 'approval')}, and {only} give one.",
+                *([" ", *context.people(barred), " asked for it, and cannot."] if barred else []),
             ]
-    absent = sorted(n for n in members(names_in(ask)) if blocks.is_user(n) and n not in in_channel)
+    absent = sorted(
+        n for n in _members(context, names_in(ask), groups) if blocks.is_user(n) and n not in in_channel
+    )
     if absent:
         verb = "is" if len(absent) == 1 else "are"
         yield [*context.people(absent), f" can approve but {verb} not in this channel. Invite them."]

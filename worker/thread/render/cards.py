@@ -12,7 +12,7 @@ from shared.slack.blocks import Element, Inline, paragraph, text
 from shared.slack.buttons import Action, Button
 from shared.slack.client import Block, escape
 from shared.text.outcomes import DECIDED, STANDINGS, Standing, capitalised, outcome_words, standings
-from shared.text.plan import count, duration, writes_in
+from shared.text.plan import RESTORE_WARNING, count, duration, writes_in
 from worker.thread.render import approvers, values
 from worker.thread.render.steps import StepList, changes
 from worker.thread.render.wording import RenderContext, brief, when
@@ -22,6 +22,11 @@ CONTENT_WEIGHT, CONTENT_BLOCKS = 5_500, 30
 RUNNING_SHOWN, TAIL_CHARS = 3, 400
 OFFLINE = "Made by the offline model: keyword search, no language model."
 
+REASONS = {
+    "adjusted": "The guidance changed no write, so the votes stand.",
+    "rules": "The approval rules have changed, so this needs approving again.",
+    "restored": "No vote from before the backup counts.",
+}
 CHOICES: dict[Choice, str] = {
     "retry": "Retry",
     "skip": "Skip",
@@ -61,6 +66,8 @@ def card(context: RenderContext, ask: Ask) -> Card:
     revision = record.revisions[ask.revision - 1] if ask.revision else None
     plan = revision if ask.kind == "plan" else None
     headline = _plan_headline(plan) if plan else (PAST_PAUSES if ask.outcome else PAUSES)[ask.kind]
+    if ask.not_run:
+        headline = "A step could not run"
     content = _plan(record, plan, StepList(plan)) if plan else _pause(record, ask)
     checklist = plan if is_checklist(record, ask) else None
     marked: dict[str, Standing] = {}
@@ -79,7 +86,12 @@ def card(context: RenderContext, ask: Ask) -> Card:
     elif plan and marked:
         content = _plan(record, plan, StepList(plan, marked))
     replaced = " · replaced" if plan and plan is not record.plan else ""
-    shown = [blocks.section(f"*{headline}*{replaced}"), *content]
+    shown = [blocks.section(f"*{headline}*{replaced}"), *_task(record), *content]
+    shown += (
+        [blocks.line(text(f"⚠ {RESTORE_WARNING}", bold=True))]
+        if record.restored_at and not ask.outcome
+        else []
+    )
     shown += _running(record, checklist) if checklist else []
     shown += [] if ask.outcome else _advice(record, ask)
     shown.append(_outcome(context, ask, ask.outcome) if ask.outcome else approvers.tally(context, ask))
@@ -88,6 +100,12 @@ def card(context: RenderContext, ask: Ask) -> Card:
     if notes := _footnotes(record, ask, plan):
         shown.append(blocks.context(" ".join(notes)))
     return Card(headline, ahead, shown)
+
+
+def _task(record: Record) -> list[Block]:
+    """In a thread that is not this run's own, there may be other runs' cards."""
+    is_guest = record.request.slack and record.request.slack.thread_ts
+    return [blocks.line(text("Task: ", italic=True), brief(record.request.topic, 150))] if is_guest else []
 
 
 def is_checklist(record: Record, ask: Ask) -> bool:
@@ -109,7 +127,8 @@ def _plan_headline(plan: Revision) -> str:
 
 def _plan(record: Record, plan: Revision, steps: StepList) -> list[Block]:
     note = [blocks.rich(blocks.quote(values.readable(plan.note)))] if plan.note else []
-    return _with_legend([*note, *changes(record, plan), *steps.listed()])
+    why = [blocks.context(REASONS[plan.reason])] if plan.reason in REASONS else []
+    return _with_legend([*why, *note, *changes(record, plan), *steps.listed()])
 
 
 def _with_legend(content: list[Block]) -> list[Block]:
@@ -191,7 +210,7 @@ def _outcome(context: RenderContext, ask: Ask, outcome: AskOutcome) -> Block:
     elif outcome == "auto" and not record.revisions[ask.revision - 1].remaining:
         said = ["Nothing is left to do, so there is nothing to approve."]
     elif outcome == "replaced" and ask.kind == "plan":
-        said = ["Guidance came in, so this no longer stands."]
+        said = ["This no longer stands."]
     if ask.kind == "plan" and ask.revision < len(record.revisions):
         said.append(f" Replaced by revision {ask.revision + 1}.")
     feedback = ask.votes[-1].feedback if ask.votes and outcome in ("reject", "drop") else None
@@ -226,6 +245,10 @@ def _footnotes(record: Record, ask: Ask, plan: Revision | None) -> list[str]:
     elif is_checklist(record, ask):
         doing = {Status.SYNTHESIZING: "Writing the answer…", Status.AWAITING_APPROVAL: "Paused: see below."}
         doing[Status.PLANNING] = "Planning…"
+        if until := record.writes_wait_until:
+            doing[Status.EXECUTING] = (
+                f"An earlier attempt at the next write may still be running, so it starts {when(until)}."
+            )
         notes.append(doing.get(record.status, "Running…"))
     if not ask.outcome:
         if plan and sum(step.writes for step in plan.remaining) > 1:

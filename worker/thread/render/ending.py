@@ -21,7 +21,9 @@ HEADLINES = {
     Status.EXPIRED: "Expired",
     Status.FAILED: "Failed",
 }
-AFTER_RESET = "This run was reset in Temporal, and may have written more before that than is listed here."
+AFTER_RESET = (
+    "This run was reset in Temporal or restored from a backup, and may have written more than is listed."
+)
 
 
 def work_was_done(record: Record) -> bool:
@@ -44,7 +46,9 @@ def last_reply(context: RenderContext, ending: Ending, *, offer_again: bool = Tr
         again = blocks.button("Plan again", Action.AGAIN, Button(run=record.workflow_id))
         pages[-1].append(blocks.actions(again))
     written = count(len(record.writes), "write") if record.writes else "Nothing was written"
-    facts = [f"{written} since the reset" if context.was_reset else written]
+    facts = [
+        f"{written} since the {'backup' if record.restored_at else 'reset'}" if context.was_reset else written
+    ]
     if ending.status is Status.COMPLETED and blocks.is_user(requester := record.request.by.id):
         facts.insert(0, f"For <@{requester}>")  # The other endings open with their name.
     if record.plan and record.plan.author == "offline":
@@ -57,7 +61,8 @@ def last_reply(context: RenderContext, ending: Ending, *, offer_again: bool = Tr
 def _what_happened(context: RenderContext, ending: Ending) -> Block:
     said: list[Inline] = [text(f"{HEADLINES[ending.status]}. ", bold=True), context.person("requester")]
     if ending.status is Status.REJECTED:
-        said.append(", the plan was rejected three times, so the run has stopped.")
+        times = " three times" if sum(ask.outcome == "reject" for ask in context.record.asks) > 2 else ""
+        said.append(f", the plan was rejected{times}, so the run has stopped.")
     elif ending.by and ending.by.id == context.record.request.by.id:
         said.append(" stopped this run.")
     elif ending.by:
@@ -110,8 +115,9 @@ def _write(context: RenderContext, write: Write, uses: Counter[tuple[str, str | 
         text(values.reveal(step.tool), code=True),
         f" {given} · " if given else " ",
         text(words, bold=is_trouble),
-        write.detail and f": {brief(write.detail, 200)}",
     ]
+    if detail := brief(write.detail or "", 200):  # As code, so that it cannot pass for our own words.
+        said += [": ", text(detail, code=True)]
     if write.vouched_by and write.outcome == "unknown":
         said += [" · ", context.person(write.vouched_by.id), " said that it went through"]
     return said

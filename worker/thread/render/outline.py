@@ -8,18 +8,18 @@ from hashlib import blake2b
 
 from shared.model.contract import Status
 from shared.model.plan import REQUESTER
-from shared.model.record import Ask, Ending, Posted, RecordedGuidance
+from shared.model.record import ROOT, Ask, Ending, Posted, RecordedGuidance
 from shared.slack import blocks
 from shared.slack.blocks import text
 from shared.slack.buttons import Action, without_buttons
 from shared.slack.client import Block
-from shared.text.outcomes import standings
+from shared.text.outcomes import went_well
 from shared.wire import encode
 from worker.thread.render import approvers, cards, ending, values
 from worker.thread.render.digest import Digest
 from worker.thread.render.wording import RenderContext, brief, when
 
-ROOT, STATUS = "root", "status"
+STATUS = "status"
 ROOT_WEIGHT = 3_000
 
 GRANTING = (Action.APPROVE, f"{Action.RESOLVE}:retry", f"{Action.RESOLVE}:continue")
@@ -116,21 +116,26 @@ def last_reply(
 def _opening(context: RenderContext, posted: Mapping[str, Posted]) -> Iterator[Draft]:
     record, origin = context.record, context.record.request.slack
     live = not record.status.is_end
-    if origin and not origin.thread_ts:
+    opened_by = record.thread.opened_by if record.thread else None
+    if origin and (opened_by or not origin.thread_ts):
         topic = values.readable(record.request.topic)
         task = blocks.rich(blocks.quote(topic))
         shown, rest = task, []
         if blocks.weight(task) > ROOT_WEIGHT:
             shown = blocks.rich(blocks.quote(brief(topic, 200), text(" (whole in the thread)", italic=True)))
-            rest = [] if "task" in posted else series("task", blocks.paginate([task]), "The task")
-        asked = blocks.paragraph(context.person("requester"), " asked")
+            rest = (
+                [] if opened_by or "task" in posted else series("task", blocks.paginate([task]), "The task")
+            )
+        asked = blocks.paragraph(
+            context.person(opened_by or REQUESTER), " asked", opened_by and " (planned again)"
+        )
         root = [blocks.rich(asked, *shown["elements"]), blocks.context(_status(context))]
         yield Draft(ROOT, root, "New task", brief(topic, 150), settled=False, is_progress=live)
         yield from rest
-    elif origin:
+    if origin and origin.thread_ts:
         first_plan = live and not record.asks
         if STATUS in posted or (first_plan and (record.looking_at or not origin.message_ts)):
-            status = [blocks.context(_status(context) if not record.asks else "Looked into it.")]
+            status = [blocks.context(_status(context) if not record.asks else "Planning is done: see below.")]
             yield Draft(STATUS, status, "Planning", settled=not first_plan, is_progress=first_plan)
 
 
@@ -140,8 +145,7 @@ def _status(context: RenderContext) -> str:
         headline = ending.HEADLINES[record.status]
         if record.status is not Status.COMPLETED:
             return headline
-        all_went_well = set(standings(record).values()) <= {"done"}
-        return f"✓ {headline}" if all_went_well else f"Not every step succeeded · {headline}"
+        return f"✓ {headline}" if went_well(record) else f"Not every step succeeded · {headline}"
     if record.ending:
         return "Stopping…"
     if ask := record.open_ask:
@@ -183,6 +187,8 @@ def _nudges(context: RenderContext, ask: Ask) -> Iterator[Draft]:
         yield nudge(
             "remind", "Reminder", approvers.awaited(context, ask), f", {subject} above is still waiting."
         )
-    for index in ask.escalated:
-        words = f", {subject} above has waited too long, so you can now decide it too."
+    for index, at in ask.escalated.items():
+        is_early = 0 <= (at - ask.opened_at).total_seconds() < (ask.needs[index].escalate_after or 0)
+        why = "has too few approvers left" if is_early else "has waited too long"
+        words = f", {subject} above {why}, so you can now decide it too."
         yield nudge(f"escalate{index}", "Escalated", ask.needs[index].escalate_to, words)

@@ -11,7 +11,7 @@ from shared.slack import blocks
 from shared.slack.blocks import Element, Inline, paragraph, text
 from shared.slack.client import Block
 from shared.text.outcomes import STANDINGS, Standing
-from shared.text.plan import REPEAT_WARNING, conditions, count
+from shared.text.plan import REPEAT_WARNING, RETURN_WARNING, conditions, count
 from worker.thread.render import values
 from worker.thread.render.wording import brief, one_line
 
@@ -102,6 +102,7 @@ class StepList:
         return [
             text(f" · {' · '.join(notes)}", italic=True) if notes else None,
             text(f"\n⚠ {REPEAT_WARNING}", bold=True) if step.id in self._revision.repeats else None,
+            text(f"\n⚠ {RETURN_WARNING}", bold=True) if step.id in self._revision.returned else None,
         ]
 
     def _unknowns(self, step: Step) -> list[Element]:
@@ -165,7 +166,11 @@ def _what_changed(old: Step, new: Step) -> str:
             was = before.get(name, "not set")
             found.append(f"{values.name_of(name)} {f'was {was}' if len(was) <= 60 else 'differs'}")
     others = {"after": "its order", "retry_for": "how long it is tried", "needs": "who approves it"}
-    others |= {"fingerprint": "the tool's definition", "timeout": "its time limit"}
+    others |= {
+        "asked_by": "who asked for it",
+        "fingerprint": "the tool's definition",
+        "timeout": "its time limit",
+    }
     found += [label for key, label in others.items() if getattr(old, key) != getattr(new, key)]
     return ", ".join(found) or "its wording"
 

@@ -20,6 +20,7 @@ BAD_CONTENT = {
     "invalid_arguments",
     "invalid_attachments",  # Slack's word for a table that it will not take.
 }
+FORBIDDEN = ("restricted_action", "cannot_reply_to_message", "messages_tab_disabled")
 INVITE = "Invite me to the channel with /invite, or ask me here."
 LOST = {
     "not_in_channel": f"I am not in the channel. {INVITE}",
@@ -41,18 +42,21 @@ class TryLater(Exception):
 
 
 class SlackRefused(Exception):
-    """Slack will never take this call."""
+    """Slack turned this call down, and did nothing."""
 
     def __init__(self, code: str) -> None:
         super().__init__(code)
         self.code = code
 
     @property
-    def explanation(self) -> str:
-        return LOST.get(self.code) or (
-            f"Slack does not let me post there ({self.code}). "
-            "Ask a workspace admin to allow it, or ask in another channel."
-        )
+    def why_lost(self) -> str | None:
+        """None unless it is known to mean that nothing can be posted there: a lost thread ends a run."""
+        if self.code.startswith(FORBIDDEN):
+            return (
+                f"Slack does not let me post there ({self.code}). "
+                "Ask a workspace admin to allow it, or ask in another channel."
+            )
+        return LOST.get(self.code)
 
 
 @contextmanager

@@ -6,19 +6,23 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import structlog
+
 from shared.model.plan import REQUESTER, Requirement
-from shared.model.record import Ask, Notice, Posted
+from shared.model.record import ROOT, Ask, Notice, Posted
 from shared.slack import blocks
 from shared.slack.blocks import Inline, paragraph, text
 from shared.slack.client import escape, permalink
 from worker.thread.render import approvers, ending, outline, values
 from worker.thread.render.digest import PLAIN, Digest
-from worker.thread.render.outline import ROOT, Draft, key_of
+from worker.thread.render.outline import Draft, key_of
 from worker.thread.render.wording import RenderContext
 from worker.thread.sync.calls import LOST, SlackRefused, TryLater, calling
 from worker.thread.sync.outbox import Outbox
 from worker.thread.sync.rate_limits import Priority
 from worker.workflow.state.policy import groups_in
+
+log = structlog.get_logger()
 
 LOOK_AGAIN_SECONDS = 0.2  # While an edit is slow, how often to see whether the run has something new to say.
 LEFT = "This thread is no longer kept up to date."
@@ -33,6 +37,7 @@ class Delivery:
         self.edits_blocked: list[TryLater] = []
         self.again_in: list[float] = []  # For what may wait.
         self._outbox, self._posted, self._limiter = outbox, outbox.posted, outbox.limiter
+        self.escalate: dict[int, list[int]] = {}
         self._unsure = unsure
         self._about_approvers: list[Draft] = []
 
@@ -43,7 +48,10 @@ class Delivery:
         except TryLater as later:
             failures.append(later)
         except SlackRefused as refusal:
-            self.lost = self.lost or refusal.explanation
+            self.lost = self.lost or refusal.why_lost
+            if not refusal.why_lost:
+                log.error("slack_refused", code=refusal.code)
+                failures.append(TryLater(refusal.code, maybe_done=True))
 
     async def run(self, notices: list[Notice], newest: Callable[[], Awaitable[RenderContext | None]]) -> None:
         drafts = outline.outline(self.context, self._posted)
@@ -60,7 +68,7 @@ class Delivery:
             while (await asyncio.wait(beside, timeout=LOOK_AGAIN_SECONDS))[1]:
                 if not self.blocked and (context := await newest()):
                     await self._post(drafts := outline.outline(context, self._posted))
-        await self._post(drafts)  # An open card that turned out to be deleted.
+        await self._post(drafts)  # A card that turned out to be deleted, or could not be edited.
         if ask and not self.blocked:
             await self._post(self._about_approvers)
         if self.lost:
@@ -127,7 +135,7 @@ class Delivery:
             parts += [paragraph("What you wrote:"), blocks.box(notice.returned_text)]
         with self.trying(self.edits_blocked):
             # Slack shows an ephemeral reply only in a thread that has a real one.
-            has_replies = any(posted.ts and key != outline.ROOT for key, posted in self._posted.items())
+            has_replies = any(posted.ts and key != ROOT for key, posted in self._posted.items())
             try:
                 if self.lost:
                     raise SlackRefused("thread_not_found")
@@ -136,7 +144,7 @@ class Delivery:
                         channel=outbox.channel,
                         user=notice.user,
                         thread_ts=outbox.thread_ts if has_replies else None,
-                        text=escape(notice.text[:1000]),
+                        text=blocks.USER_ID.sub(r"<@\g<0>>", escape(notice.text[:1000])),
                         blocks=[blocks.rich(*parts)],
                     )
             except SlackRefused:
@@ -173,6 +181,8 @@ class Delivery:
                 present = await directory.channel_members(self._outbox.channel)
             context = replace(context, group_ids={name: group["id"] for name, group in groups.items()})
             members = {name: group.get("users", ()) for name, group in groups.items()}
+            if short := approvers.to_escalate(context, ask, members):
+                self.escalate[ask.number] = short
             found = list(approvers.problems(context, ask, members, set(present)))
         except SlackRefused as refusal:
             found = [[f"Slack would not say who the approvers are ({refusal.code}). Run `okayed doctor`."]]

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from temporalio import activity
 from temporalio.client import Client
@@ -31,6 +32,7 @@ from worker.workflow.state.policy import groups_in
 
 FIRST_LOOK_UP_SECONDS = 0.2
 EDIT_RETRY_SECONDS = 1.0  # Short, because an answer that comes meanwhile waits for the next attempt.
+MEMBERS_KEPT = 1_000
 LONG_ANSWER_CHARS = 20_000
 FRESH = timedelta(seconds=1)
 DOOR_CHECK_LASTS = timedelta(seconds=CACHE_SECONDS)
@@ -43,7 +45,8 @@ class Notifier:
         self._client = client
         self._command = command
         self._limiter = RateLimiter()
-        self._group_ids: dict[str, str] = {}
+        self._groups: dict[str, dict[str, Any]] = {}  # As last listed.
+        self._has_waited = False
         self._look_up: asyncio.Task[None] | None = None
 
     @activity.defn(name=Job.NOTIFY)
@@ -104,11 +107,12 @@ class Notifier:
                 workspace = await self._directory.workspace()
         except (TryLater, SlackRefused) as error:
             raise TryLater(str(error), maybe_done=unsure) from None
-        if record.request.slack and not record.request.slack.is_in(
-            workspace.team_id, workspace.enterprise_id
-        ):
+        origin = record.request.slack
+        is_other_kind = origin and origin.playground not in (None, self._directory.is_playground)
+        if is_other_kind or (origin and not origin.is_in(workspace.team_id, workspace.enterprise_id)):
             raise TryLater("This worker is connected to another Slack workspace.", maybe_done=unsure)
-        version, was_reset = first.version, run_id != first.first_run_id
+
+        version, was_reset = first.version, run_id != first.first_run_id or bool(record.restored_at)
 
         async def newest() -> RenderContext | None:
             nonlocal version
@@ -131,7 +135,7 @@ class Notifier:
             thread.ts,
         )
         delivery = Delivery(await self._context(record, workspace, was_reset), outbox, unsure=unsure)
-        reset = f"reset-{run_id}" if was_reset else None
+        reset = f"reset-{run_id}{record.restored_at or ''}" if was_reset else None
         try:
             with delivery.trying(delivery.blocked):
                 await self._prepare(delivery, outbox, unsure, reset)
@@ -148,7 +152,15 @@ class Notifier:
                     )
         if unsure:
             outbox.note(DOUBT)
-        return _result(first, delivery, outbox, workspace)
+        if first.groups and not record.ending:
+            self._refresh_groups()
+        done = _result(first, delivery, outbox, workspace)
+        done.members = {
+            name: self._groups[name].get("users", [])[:MEMBERS_KEPT]
+            for name in first.groups
+            if name in self._groups
+        }
+        return done
 
     async def _prepare(self, delivery: Delivery, outbox: Outbox, unsure: bool, reset: str | None) -> None:
         record = delivery.context.record
@@ -161,7 +173,9 @@ class Notifier:
             for key, message in found.items():
                 digest = outbox.digest_of(key)
                 if key not in known and digest.buttons:
-                    await outbox.disarm(key, message, "The run was reset, so this no longer stands.")
+                    await outbox.disarm(
+                        key, message, "The run was reset or restored, so this no longer stands."
+                    )
                 elif key in known and digest != PLAIN:  # What was over before the reset may be open again.
                     outbox.note(key, message["ts"], replace(digest, is_settled=False))
             outbox.note(reset)
@@ -185,18 +199,22 @@ class Notifier:
         if len(record.final_answer or "") > LONG_ANSWER_CHARS:  # Parsed aside, and kept for the drawing.
             await asyncio.to_thread(markdown.render, record.final_answer or "", workspace.url)
         if record.open_ask and groups_in(approvers.names_in(record.open_ask)):
-            is_first = not self._look_up
-            if not self._look_up or self._look_up.done():
-                self._look_up = asyncio.create_task(self._learn_groups())
-            if is_first:  # A card that goes without a group's id is followed by a message that pings it.
-                await asyncio.wait([self._look_up], timeout=FIRST_LOOK_UP_SECONDS)
-        return RenderContext(record, workspace.url, self._group_ids, self._command, was_reset)
+            look_up = self._refresh_groups()
+            if not self._has_waited:  # A card that goes without a group's id is followed by a ping.
+                self._has_waited = True
+                await asyncio.wait([look_up], timeout=FIRST_LOOK_UP_SECONDS)
+        ids = {name: group["id"] for name, group in self._groups.items()}
+        return RenderContext(record, workspace.url, ids, self._command, was_reset)
 
-    async def _learn_groups(self) -> None:
-        if self._directory:
-            with suppress(TryLater, SlackRefused), calling(self._limiter, "groups"):
-                groups = await self._directory.groups()
-                self._group_ids = {name: group["id"] for name, group in groups.items()}
+    def _refresh_groups(self) -> asyncio.Task[None]:
+        async def look_up() -> None:
+            if self._directory:
+                with suppress(TryLater, SlackRefused), calling(self._limiter, "groups"):
+                    self._groups = await self._directory.groups()
+
+        if not self._look_up or self._look_up.done():
+            self._look_up = asyncio.create_task(look_up())
+        return self._look_up
 
 
 def _result(view: ThreadView, delivery: Delivery, outbox: Outbox, workspace: Workspace) -> Notified:
@@ -218,5 +236,6 @@ def _result(view: ThreadView, delivery: Delivery, outbox: Outbox, workspace: Wor
         link=permalink(workspace.url, outbox.channel, ts) if thread and ts and not thread.link else None,
         posted=changed,
         lost=None if thread and thread.lost else delivery.lost,
+        escalate=delivery.escalate,
         again_in=min(waits, default=None),
     )

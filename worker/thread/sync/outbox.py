@@ -11,7 +11,7 @@ from typing import Any
 import structlog
 from slack_sdk.web.async_client import AsyncWebClient
 
-from shared.model.record import Posted
+from shared.model.record import ROOT, Posted
 from shared.slack import blocks
 from shared.slack.blocks import Element
 from shared.slack.buttons import without_buttons
@@ -20,7 +20,7 @@ from shared.slack.decoding import words_in
 from shared.slack.directory import Directory, Workspace
 from shared.slack.messages import Message, label_of, metadata, read_messages
 from worker.thread.render.digest import PLAIN, UNEDITABLE, Digest
-from worker.thread.render.outline import NOT_SHOWN, ROOT, Draft
+from worker.thread.render.outline import NOT_SHOWN, Draft
 from worker.thread.render.wording import brief
 from worker.thread.sync.calls import BAD_CONTENT, LOST, SlackRefused, TryLater, calling
 from worker.thread.sync.rate_limits import Priority, QueuePlace, RateLimiter
@@ -29,6 +29,7 @@ log = structlog.get_logger()
 
 CLOCK_SKEW_SECONDS = 300
 NAME_SECONDS = 0.3
+OUTDATED = "Slack did not let me update an earlier message, so it is out of date. Go by the one that follows."
 
 
 @dataclass
@@ -65,7 +66,8 @@ class Outbox:
             if refusal.code not in BAD_CONTENT:
                 raise
             log.error("blocks_refused", key=draft.key, code=refusal.code)
-            words = f"{words_in(shown)}\n" + (NOT_SHOWN if draft.is_open else "")
+            named = await self._quietened(replace(draft, pings=()))  # Bare text shows a mention as an id.
+            words = f"{words_in(named)}\n" + (NOT_SHOWN if draft.is_open else "")
             await self._send(draft.key, PLAIN, text=escape(words), mrkdwn=False, parse="none")
 
     async def _quietened(self, draft: Draft) -> list[Block]:
@@ -130,12 +132,22 @@ class Outbox:
                 self.note(draft.key, ts, draft.digest)
             elif refusal.code == "message_not_found" and draft.is_open:
                 self.note(draft.key)
-            else:
+            elif refusal.code in LOST or refusal.code == "message_not_found":
                 self.note(draft.key, ts, UNEDITABLE)
                 if refusal.code in LOST:
                     raise
-                if refusal.code == "message_not_found" and draft.key == ROOT:
+                if draft.key == ROOT:
                     raise SlackRefused("thread_not_found") from None
+            else:
+                log.error("edit_refused", key=draft.key, code=refusal.code)
+                if draft.key != ROOT and priority is not Priority.PROGRESS:
+                    await self._replace(draft, ts)
+
+    async def _replace(self, draft: Draft, ts: str) -> None:
+        """A message that cannot be edited must not stand as it is, least of all with its buttons."""
+        if not await self._delete(ts):
+            await self.post(Draft(f"outdated{ts}", [blocks.context(OUTDATED)], OUTDATED))
+        self.note(draft.key)
 
     async def take_buttons_off(self, key: str, why: str) -> None:
         ts = self.posted[key].ts
@@ -165,12 +177,15 @@ class Outbox:
             )
         self.note(key, ts, digest)
 
-    async def _delete(self, ts: str) -> None:
+    async def _delete(self, ts: str) -> bool:
+        """False if Slack refuses."""
         try:
             with suppress(SlackRefused), calling(self.limiter, "delete"):
                 await self.client.chat_delete(channel=self.channel, ts=ts)
+                return True
         except TryLater as later:  # The next attempt must look for it.
             raise TryLater(str(later), later.seconds, maybe_done=True) from None
+        return False
 
     async def read_back(self, *, with_root: bool = False, giving_way: bool = False) -> dict[str, Message]:
         """Learn what Slack really holds, by key, and delete any second copy.

@@ -10,8 +10,8 @@ from shared.model.record import Ask, AskKind, Record
 from worker.workflow.jobs import Terms
 from worker.workflow.state.deadlines import after
 from worker.workflow.state.guidance import GuidanceHold
-from worker.workflow.state.ledger import DETAIL_BYTES, Ledger
-from worker.workflow.state.policy import needs_of
+from worker.workflow.state.ledger import DETAIL_BYTES, Ledger, Recovery
+from worker.workflow.state.policy import REQUESTER_DECIDES, needs_of
 from worker.workflow.state.steps import Steps
 
 
@@ -23,6 +23,7 @@ class NewAsk:
     step_id: str | None = None
     text: str | None = None
     retry_at: datetime | None = None
+    not_run: bool | None = None
 
     def opened(self, record: Record, steps: Steps, terms: Terms, now: datetime) -> Ask:
         about_writes = self.kind != "question" and steps.writes_having("pending", "failed", "unknown")
@@ -39,12 +40,14 @@ class NewAsk:
 
 
 def pause_for(steps: Steps, ledger: Ledger, hold: GuidanceHold) -> NewAsk | None:
-    if stuck := steps.writes_having("failed", "unknown"):
-        step = stuck[0]
-        progress, recovery = steps.progress[step.id], ledger.recovery[step.id]
+    if paused := steps.paused():
+        step, progress = paused[0], steps.progress[paused[0].id]
+        recovery = ledger.recovery[step.id] if step.writes else Recovery(["retry", "skip", "replan"])
         kind: AskKind = "unknown" if progress.status == "unknown" else "failed"
         why = limits.clip(progress.output or "", DETAIL_BYTES)
-        return NewAsk(kind, needs_of([step]), recovery.choices, step.id, why, recovery.retry_at)
+        # A read is answered for by those who could approve the writes that wait for it.
+        needs = needs_of([step]) or needs_of(steps.having("pending")) or [REQUESTER_DECIDES]
+        return NewAsk(kind, needs, recovery.choices, step.id, why, recovery.retry_at, progress.not_run)
     if hold.needs_approver and (writes := steps.writes_having("pending")):
         return NewAsk("held", needs_of(writes), ["continue", "replan"], text=hold.why_unreviewed)
     return None

@@ -11,6 +11,7 @@ class GuidanceHold:
         self.why_unreviewed = ""
         # Guidance or a cancel whose sender is still being looked up holds the writes too.
         self.awaits_lookup = False
+        self.covers_reads = False  # Format 1 looked at guidance only while writes remained.
 
     @property
     def has_unseen(self) -> bool:

@@ -1,5 +1,6 @@
 """The ledger of writes: each attempt is entered before it is ordered, and its outcome after."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -8,13 +9,15 @@ from shared import limits
 from shared.model.contract import Actor, Choice
 from shared.model.plan import Step
 from shared.model.record import Progress, Record, Write
-from worker.workflow.jobs import ToolCall, WriteOrder, WriteResult
+from worker.workflow.jobs import EarlierCall, ToolCall, WriteOrder, WriteResult
 from worker.workflow.state.deadlines import after
 from worker.workflow.state.references import MissingValue
 from worker.workflow.state.steps import Steps
 
 DETAIL_BYTES = 800
+NOT_STARTED = ("held", "not_run", "changed")
 WAS_RESET = "The workflow was reset, so this write may already have run before the reset."
+WAS_RESTORED = "It was running when the backup was made, so it has probably run."
 NEVER_STARTED = "It never started: its worker stalled first."
 
 
@@ -32,6 +35,7 @@ def call_of(step: Step, write: Write | None = None) -> ToolCall:
         tool=step.tool,
         arguments=step.arguments | (write.copied if write else {}),
         fingerprint=step.fingerprint or "",
+        rules=step.rules,
         retry_for=step.retry_for,
     )
 
@@ -40,7 +44,7 @@ class Ledger:
     def __init__(self, record: Record, steps: Steps, first_run_id: str) -> None:
         self._record = record
         self._steps = steps
-        self._attempts = 0
+        self._attempts = self._restored_after = 0
         self.first_run_id = first_run_id
         self._reset_at: datetime | None = None
         # For a step and its call, the Temporal run in which a person was asked about it.
@@ -51,11 +55,25 @@ class Ledger:
     def step_of(self, write: Write) -> Step:
         return self._record.step(write.revision, write.step_id)
 
-    def repeats(self, steps: list[Step], attempted_before: list[Step]) -> list[str]:
-        """The writes among `steps` that equal one which has run, or may have."""
-        attempted = (self.step_of(write) for write in self._record.writes if write.outcome != "failed")
-        calls = {step.call for step in (*attempted_before, *attempted)}
-        return [step.id for step in steps if calls and step.writes and step.call in calls]
+    def busy_until(self, step: Step, earlier: Mapping[str, EarlierCall]) -> datetime | None:
+        """Until when another attempt at this very call, here or in an earlier run, may be running."""
+        times = [
+            w.may_run_until
+            for w in self._record.writes
+            if w.may_run_until and self.step_of(w).call == step.call
+        ]
+        times += (
+            [call.may_run_until]
+            if earlier and (call := earlier.get(step.call_id)) and call.may_run_until
+            else []
+        )
+        return max(times, default=None)
+
+    def restored(self, now: datetime) -> None:
+        """What a worker says of an attempt from before the backup is not about the one that really ran."""
+        if write := self._record.running_write:
+            self.enter(write, WriteResult(attempt=write.attempt, outcome="unknown", output=WAS_RESTORED), now)
+        self._restored_after = self._attempts
 
     def order(
         self, step: Step, approved_by: list[Actor], start_by: datetime, now: datetime
@@ -64,7 +82,9 @@ class Ledger:
         try:
             copied = self._steps.copied_values(step)
         except MissingValue as missing:
-            self._steps.progress[step.id] = Progress(status="failed", output=str(missing), seen_at=now)
+            self._steps.progress[step.id] = Progress(
+                status="failed", output=str(missing), seen_at=now, not_run=True
+            )
             self.recovery[step.id] = Recovery(["skip", "replan"])
             return None
         self._attempts += 1
@@ -86,13 +106,15 @@ class Ledger:
     ) -> None:
         """The outcome of the running write. Until `ends_by`, an unknown one may still be running."""
         step = self.step_of(write)
-        if result.outcome in ("held", "changed"):
+        if result.outcome in NOT_STARTED:
             self._record.writes.pop()
         else:
             self._record.usage.tool_calls += 1
         match result.outcome:
             case "held":
                 self._steps.progress[step.id] = Progress()
+            case "not_run":
+                self._mark(step, result, now)
             case "changed":
                 self._mark(step, result, now)
                 self.recovery[step.id] = Recovery(["replan", "skip"])
@@ -100,10 +122,12 @@ class Ledger:
                 self._reset_at = self._reset_at or now
                 self._asked_after_reset[step.id, step.call] = result.run_id or ""
                 unknown = WriteResult(attempt=result.attempt, outcome="unknown", output=WAS_RESET)
-                self._close(write, unknown, now)
-                self._mark(step, unknown, now, after(self._reset_at, step.timeout or 0))
+                ends_by = after(self._reset_at, step.timeout or 0)
+                self._close(write, unknown, now, ends_by)
+                self._mark(step, unknown, now, ends_by)
             case _:
-                self._close(write, result, now)
+                ends_by = after(now, step.timeout or 0) if result.may_still_run else ends_by
+                self._close(write, result, now, ends_by)
                 self._mark(step, result, now, ends_by)
 
     def enter_late(self, result: WriteResult, now: datetime) -> str | None:
@@ -111,33 +135,34 @@ class Ledger:
         write = next(
             (w for w in self._record.writes if w.attempt == result.attempt and w.outcome == "unknown"), None
         )
-        if not write or result.outcome == "reset":
+        if not write or result.outcome == "reset" or write.attempt <= self._restored_after:
             return None
-        if result.outcome in ("held", "changed"):
-            result = WriteResult(attempt=result.attempt, outcome="failed", output=NEVER_STARTED)
-        self._close(write, result, now)
+        if result.outcome in NOT_STARTED:
+            result = WriteResult(attempt=result.attempt, outcome="not_run", output=NEVER_STARTED)
         step = self.step_of(write)
+        ends_by = after(now, step.timeout or 0) if result.may_still_run else None
+        self._close(write, result, now, ends_by)
         if not any(s.id == step.id and s.call == step.call for s in self._steps.all):
             return None
         if any(later.step_id == step.id and later.attempt > write.attempt for later in self._record.writes):
             return None
         status = self._steps.progress[step.id].status
         # Success always counts, even if a retry is waiting. Failure reopens only what rested on the doubt.
-        if result.outcome == "done" or status == "unknown" or (status, result.outcome) == ("done", "failed"):
-            self._mark(step, result, now)
+        if result.outcome == "done" or status == "unknown" or (status, _status(result)) == ("done", "failed"):
+            self._mark(step, result, now, ends_by)
             return step.id
         return None
 
-    def _close(self, write: Write, result: WriteResult, now: datetime) -> None:
-        write.ended_at = now
+    def _close(self, write: Write, result: WriteResult, now: datetime, ends_by: datetime | None) -> None:
+        write.ended_at, write.may_run_until = now, ends_by
         write.outcome = _status(result)
-        write.detail = None if result.outcome == "done" else limits.clip(result.output, DETAIL_BYTES)
+        write.detail = limits.clip(result.output, DETAIL_BYTES) or None
 
     def _mark(self, step: Step, result: WriteResult, now: datetime, ends_by: datetime | None = None) -> None:
         progress = self._steps.progress[step.id]
         progress.status, progress.seen_at, progress.tail = _status(result), now, None
         progress.output = limits.clip(result.output, limits.OUTPUT_BYTES + 100)
-        progress.data = result.data
+        progress.data, progress.not_run = result.data, result.outcome in NOT_STARTED or None
         if progress.status == "unknown":
             retry_at = ends_by if ends_by and ends_by > now else None
             self.recovery[step.id] = Recovery(["retry", "done", "skip", "replan"], retry_at)

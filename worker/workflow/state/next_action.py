@@ -30,13 +30,15 @@ def next_action_of(
         return NextAction.PLAN
     if not is_approved:
         return NextAction.WAIT
-    if steps.ready_repeatable() or startable_write(record, steps, hold):
+    if startable_repeatable(steps, hold) or startable_write(record, steps, hold):
         return NextAction.RUN_STEPS
     if ask or steps.having("running"):
         return NextAction.WAIT
     if not steps.having("pending"):
         return NextAction.ANSWER
-    return NextAction.WAIT if hold.is_on else NextAction.PLAN  # The next write has open arguments.
+    return (
+        NextAction.WAIT if hold.is_on or record.writes_wait_until else NextAction.PLAN
+    )  # The next write has open arguments.
 
 
 def status_of(record: Record, action: NextAction) -> Status:
@@ -61,16 +63,21 @@ def forced_ending(record: Record, steps: Steps, *, is_approved: bool) -> tuple[S
         is_a_job = record.request.runbook or any(step.writes for step in steps.all)
         if failed and (is_a_job or not steps.having("done")):
             why = limits.clip(steps.progress[failed[0].id].output or "", DETAIL_BYTES)
-            return Status.FAILED, f"Step {failed[0].id} ({failed[0].tool}) failed: {why}"
+            return Status.FAILED, f"Step {steps.number(failed[0].id)} ({failed[0].tool}) failed: {why}"
     return None
 
 
 def review_is_due(steps: Steps, hold: GuidanceHold) -> bool:
-    return hold.needs_planner and bool(steps.writes_having("pending"))
+    has_tools = hold.covers_reads and any(step.effect.calls_tool for step in steps.all)
+    return hold.needs_planner and (has_tools or bool(steps.writes_having("pending")))
+
+
+def startable_repeatable(steps: Steps, hold: GuidanceHold) -> list[Step]:
+    return [] if hold.covers_reads and review_is_due(steps, hold) else steps.ready_repeatable()
 
 
 def startable_write(record: Record, steps: Steps, hold: GuidanceHold) -> Step | None:
-    if record.open_ask or record.running_write or hold.is_on:
+    if record.open_ask or record.running_write or hold.is_on or record.writes_wait_until:
         return None
     step = steps.ready_write()
     return step if step and not step.open else None

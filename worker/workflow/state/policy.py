@@ -13,8 +13,12 @@ REQUESTER_DECIDES = Requirement(approvers=[REQUESTER])
 @dataclass(frozen=True)
 class Sender:
     actor: Actor
-    is_requester: bool
+    requester: str  # The run's.
     groups: Collection[str] = ()
+
+    @property
+    def is_requester(self) -> bool:
+        return self.actor.id == self.requester
 
     def is_among(self, names: Iterable[str]) -> bool:
         return any(
@@ -38,7 +42,7 @@ class Sender:
             return (
                 need.rule is None and need.quorum == 1 and not need.exclude_requester and bool(need.approvers)
             )
-        return self.is_among(ask.eligible(index)) and not (need.exclude_requester and self.is_requester)
+        return self.is_among(ask.eligible(index)) and self.actor.id not in need.barred(self.requester)
 
     def why_not(self, ask: Ask) -> str:
         if self.actor.id == ANONYMOUS_API.id:
@@ -49,6 +53,8 @@ class Sender:
             return f'An approval rule applies, so name the voter with "by". {still_needed(ask)}'
         if self.is_requester and any(need.exclude_requester for need in ask.needs):
             return f"You asked for this run, so someone else has to decide. {still_needed(ask)}"
+        if any(self.actor.id in need.excluded for need in ask.needs):
+            return f"You asked for one of these writes, so someone else has to decide. {still_needed(ask)}"
         return f"You ({self.actor.id}) are not an approver of this. {still_needed(ask)}"
 
 
@@ -64,11 +70,17 @@ def needs_of(steps: Iterable[Step]) -> list[Requirement]:
     """Each different requirement of these steps' writes. A write that carries none can never be approved."""
     needs: list[Requirement] = []
     for step in steps:
-        if step.writes:
-            for need in step.needs or [Requirement(approvers=[])]:
-                if need not in needs:
-                    needs.append(need)
+        for need in (step.needs or [Requirement(approvers=[])]) if step.writes else ():
+            own = need.model_copy(update={"excluded": step.asked_by}) if need.exclude_requester else need
+            if not any(_covers(other, own) for other in needs):
+                needs = [*(other for other in needs if not _covers(own, other)), own]
     return needs
+
+
+def _covers(strict: Requirement, other: Requirement) -> bool:
+    """The same rule, with at least the same people excluded."""
+    is_same_rule = strict == other.model_copy(update={"excluded": strict.excluded})
+    return is_same_rule and set(strict.excluded) >= set(other.excluded)
 
 
 def groups_in(names: Iterable[str]) -> list[str]:

@@ -14,7 +14,7 @@ class MissingValue(Exception):
     pass
 
 
-def copy_value(reference: Reference, source: Progress) -> JsonValue:
+def copy_value(reference: Reference, source: Progress, number: int) -> JsonValue:
     """One short value, never a list or an object: the card promised no more than that."""
     output, data = source.output, source.data
     value = data if reference.path or isinstance(data, int | float | str) else output and output.strip()
@@ -23,7 +23,7 @@ def copy_value(reference: Reference, source: Progress) -> JsonValue:
             value = value[int(key)]
         else:
             value = value.get(key) if isinstance(value, dict) else None
-    what = f"{reference.path or 'the output'} of step {reference.step}"
+    what = f"{reference.path or 'the output'} of step {number}"
     if value is None or value == "":
         raise MissingValue(f"It did not run: it needs {what}, and that step gave no such value.")
     text = as_typed(value)

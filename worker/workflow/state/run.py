@@ -5,15 +5,17 @@ consequence: what is blocked, whom to ask, whether the run is over, and what to 
 reads `next_action`, and `Signals` decides which of people's signals become events.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import datetime
 
 from shared import limits
 from shared.model.contract import Actor, Choice, RunRequest, Status
-from shared.model.plan import Author, Revision, RevisionReason, Step, with_dependents
+from shared.model.plan import Revision, RevisionReason, Step, with_dependents
 from shared.model.record import (
+    ROOT,
     Ask,
     Ending,
+    Posted,
     Progress,
     Record,
     RecordedGuidance,
@@ -24,6 +26,7 @@ from worker.workflow.jobs import (
     PlanJob,
     ProgressReport,
     Proposal,
+    Rules,
     StepResult,
     Terms,
     WriteOrder,
@@ -39,10 +42,12 @@ from worker.workflow.state.next_action import (
     forced_ending,
     next_action_of,
     review_is_due,
+    startable_repeatable,
     startable_write,
     status_of,
 )
 from worker.workflow.state.policy import REQUESTER_DECIDES, needs_of
+from worker.workflow.state.revisions import Revisions, needs_differ
 from worker.workflow.state.steps import Steps
 
 MAX_REJECTIONS = 3
@@ -54,13 +59,22 @@ NO_MODEL = "No model is set, so nothing could check the plan against the guidanc
 
 
 class RunState:
-    def __init__(self, workflow_id: str, first_run_id: str, request: RunRequest, now: datetime) -> None:
+    def __init__(
+        self,
+        workflow_id: str,
+        first_run_id: str,
+        request: RunRequest,
+        now: datetime,
+        patched: Callable[[str], bool] = lambda _: True,
+    ) -> None:
+        """`patched` is false while a history from before the change that it names is being replayed."""
+        self.patched = patched
         self.record = Record.new(workflow_id, request, now)
         self.steps = Steps()
         self.ledger = Ledger(self.record, self.steps, first_run_id)
         self.hold = GuidanceHold(self.record.guidance)
         self.terms = Terms()
-        self.background = Background()
+        self.revisions = Revisions(self.record, self.steps)
         self.findings = ""
         self.dropped: list[str] = []
         self.next_action = NextAction.PLAN
@@ -68,6 +82,7 @@ class RunState:
         self.urgent_version = 1  # The last change that was more than progress.
         self.epoch = 0  # Grows whenever a plan or an answer that is being written would be out of date.
         self.kill_wanted = False
+        self.rules_changed_at = now
 
         self._replan: RevisionReason | None = "first"
         self._approval: Ask | None = None  # Of the current revision.
@@ -76,7 +91,9 @@ class RunState:
     # Planning
 
     def recall(self, background: Background) -> None:
-        self.background = background
+        self.revisions.background = background
+        if background.has_root and (thread := self.record.thread):
+            thread.posted[ROOT], thread.opened_by = Posted(ts=thread.ts), background.requesters[0]
         self.steps.carry_over(background.finished)
 
     def start_planning(self, now: datetime) -> PlanJob:
@@ -90,7 +107,8 @@ class RunState:
         return PlanJob(purpose="fill", fill=self.steps.fillable())
 
     def propose(self, job: PlanJob, proposal: Proposal, now: datetime) -> None:
-        self.terms, self.record.looking_at = proposal.terms, None
+        self._set_terms(proposal.terms)
+        self.record.looking_at = None
         self.record.usage.add(proposal.usage)
         if proposal.kind == "unreviewed":
             self.review_failed(NO_MODEL, now)
@@ -98,6 +116,8 @@ class RunState:
         self.hold.release()
         self.findings = limits.clip(proposal.notes, FINDINGS_BYTES) or self.findings
         note = proposal.text and limits.clip(proposal.text, NOTE_BYTES)
+        if self._is_current and proposal.kind != "question":
+            self.revisions.attribute(proposal.steps, considered=job.purpose != "fill")
         if proposal.kind == "question":
             self._want_new_plan(self._replan or "guidance")
             self._ask(NewAsk("question", [REQUESTER_DECIDES], text=note), now)
@@ -109,7 +129,13 @@ class RunState:
         ):
             done = {step.id: step for step in self.steps.having("done")}
             steps = [*done.values(), *(step for step in proposal.steps if step.id not in done)]
-            self._revise(steps, list(done), self._replan or "guidance", proposal.author, now, note)
+            revision = self.revisions.make(
+                steps, list(done), self._replan or "guidance", proposal.author, now
+            )
+            revision.note = note
+            self._revise(revision, now)
+        elif proposal.kind == "plan" and self._is_current:
+            self._adjust(proposal, note, now)
         self._settle(now)
 
     def review_failed(self, reason: str, now: datetime) -> None:
@@ -117,45 +143,89 @@ class RunState:
         self.record.looking_at = None
         self._settle(now)
 
+    def apply_rules(self, rules: Rules, now: datetime) -> None:
+        """The configuration has changed. People are asked again only if it asks something else of them."""
+        self._set_terms(rules.terms)
+        is_asked_again = False
+        # A write that is being started looks for itself, and so does every step that this does not mark.
+        if rules.revision == len(self.record.revisions) and not (
+            self.record.running_write or self.record.ending
+        ):
+            steps = [
+                step.model_copy(update={"needs": rules.needs.get(step.id, step.needs)})
+                for step in self.steps.all
+            ]
+            if is_asked_again := needs_differ(self.steps.all, rules) and not self._replan:
+                self._amend(steps, "rules", now)
+                self.rules_changed_at = now
+            for step in self.steps.all:
+                if step.id not in rules.denied and not needs_differ([step], rules):
+                    step.rules = rules.terms.rules
+        self._settle(now, quiet=not is_asked_again)
+
+    def restored(self, now: datetime) -> None:
+        """The run may have gone on after the backup, or been cancelled, so no vote from before it counts."""
+        self.record.restored_at = now
+        self.ledger.restored(now)
+        if not (self._replan or self.record.ending) and self.steps.writes_having(
+            "pending", "failed", "unknown"
+        ):
+            self._amend(self.steps.all, "restored", now)
+        self._settle(now)
+
+    def _set_terms(self, terms: Terms) -> None:
+        self.terms = terms
+        self.hold.covers_reads = self._is_current
+
+    @property
+    def _is_current(self) -> bool:
+        """False until a worker later than format 1 has spoken, so that stored histories keep their course."""
+        return self.terms.rules is not None
+
     def _amend(self, steps: list[Step], reason: RevisionReason, now: datetime) -> None:
         """A new revision that keeps what has become of each step so far."""
+        if reason in ("rules", "restored"):
+            self.steps.interrupt()
         settled = [step.id for step in steps if self.steps.progress[step.id].status != "pending"]
-        self._revise(steps, settled, reason, self.record.revisions[-1].author, now)
+        self._revise(self.revisions.make(steps, settled, reason, self.record.revisions[-1].author, now), now)
 
-    def _revise(
-        self,
-        steps: list[Step],
-        settled: list[str],
-        reason: RevisionReason,
-        author: Author,
-        now: datetime,
-        note: str | None = None,
-    ) -> None:
-        record = self.record
-        revision = Revision(
-            number=len(record.revisions) + 1,
-            steps=steps,
-            finished=settled,
-            reason=reason,
-            author=author,
-            at=now,
-            note=note,
-        )
-        if problem := budget.over_budget(record, revision, self.terms):
+    def _revise(self, revision: Revision, now: datetime) -> None:
+        if self._is_current and revision.reason != "filled":
+            self.revisions.check_again(revision)
+        if problem := budget.over_budget(self.record, revision, self.terms):
             self._end(Status.FAILED, now, reason=problem)
             return
-        revision.repeats = self.ledger.repeats(revision.remaining, self.background.attempted)
-        record.close_ask("replaced", now)
-        record.revisions.append(revision)
-        self.steps.adopt(steps, settled)
+        self._adopt(revision, now)
         self.ledger.retried_by.clear()
         self._replan, self._approval = None, None
-        self.epoch += 1
         needs = needs_of(revision.remaining)
         ask = self._ask(NewAsk("plan", needs or [REQUESTER_DECIDES]), now)
         if not needs and (self.terms.auto_approve or not revision.remaining):
             self.record.close_ask("auto", now)
             self._approval = ask
+
+    def _adjust(self, proposal: Proposal, note: str | None, now: datetime) -> None:
+        """Guidance changed no write, nor what gates one. The rest changes, and the votes stand."""
+        new = {step.id for step in proposal.steps}
+        settled = [
+            s for s in self.steps.all if self.steps.progress[s.id].status != "pending" and s.id not in new
+        ]
+        steps = [*settled, *proposal.steps]
+        revision = self.revisions.make(steps, [step.id for step in settled], "adjusted", proposal.author, now)
+        revision.note, old = note, self._approval or self.record.open_ask
+        is_news = note or not self.steps.would_do_the_same(proposal.steps)
+        if old and is_news and not budget.over_budget(self.record, revision, self.terms):
+            place = {"number": len(self.record.asks) + 1, "revision": revision.number, "opened_at": now}
+            ask = old.model_copy(deep=True, update=place | {"closed_at": old.outcome and now})
+            self._adopt(revision, now)
+            self.record.asks.append(ask)
+            self._approval = self._approval and ask
+
+    def _adopt(self, revision: Revision, now: datetime) -> None:
+        self.record.close_ask("replaced", now)
+        self.record.revisions.append(revision)
+        self.steps.adopt(revision.steps, revision.finished)
+        self.epoch += 1
 
     def _want_new_plan(self, reason: RevisionReason) -> None:
         self._replan, self._approval = reason, None
@@ -180,7 +250,11 @@ class RunState:
     def reject(self, ask: Ask, recorded: RecordedVote, now: datetime) -> None:
         ask.votes.append(recorded)
         self.record.close_ask("reject", now)
-        if sum(earlier.outcome == "reject" for earlier in self.record.asks) >= MAX_REJECTIONS:
+        # With nothing to go on, a runbook would only give the same plan again.
+        is_final = (
+            self.record.request.runbook and not recorded.feedback and self.patched("reject-ends-runbook")
+        )
+        if is_final or sum(earlier.outcome == "reject" for earlier in self.record.asks) >= MAX_REJECTIONS:
             self._end(Status.REJECTED, now, by=recorded.by)
         else:
             self._want_new_plan("rejected")
@@ -244,7 +318,9 @@ class RunState:
 
     def start_repeatable(self, now: datetime) -> list[tuple[Step, Progress]]:
         """Start each read and model step whose turn has come. Only that very Progress can finish it."""
-        steps = self.steps.ready_repeatable() if self.next_action is NextAction.RUN_STEPS else []
+        steps = (
+            startable_repeatable(self.steps, self.hold) if self.next_action is NextAction.RUN_STEPS else []
+        )
         for step in steps:
             self.steps.progress[step.id] = Progress(status="running", started_at=now)
         started = [(step, self.steps.progress[step.id]) for step in steps]
@@ -257,7 +333,7 @@ class RunState:
     def finish_repeatable(self, step: Step, progress: Progress, result: StepResult, now: datetime) -> None:
         if self.is_wanted(step, progress):
             self.record.usage.add(result.usage)
-            progress.status = "done" if result.ok else "failed"
+            progress.status, progress.not_run = "done" if result.ok else "failed", result.not_run or None
             progress.output, progress.seen_at, progress.tail = result.output, now, None
             self._settle(now, quiet=True)
 
@@ -288,12 +364,16 @@ class RunState:
                 ended = after(write.started_at, self.ledger.step_of(write).timeout or 0)
                 self._approval_used_at = min(now, ended)
             self.ledger.enter(write, result, now, ends_by)
+            if result.rules:
+                self.apply_rules(result.rules, now)
             self._settle(now, quiet=True)
             return
         if step_id := self.ledger.enter_late(result, now):
             ask = self.record.open_ask
             if ask and ask.step_id == step_id and result.outcome == "unknown":
-                ask.retry_at = None  # Still unknown, but no longer running.
+                ask.retry_at = self.ledger.recovery[
+                    step_id
+                ].retry_at  # Still unknown, but its worker is back.
             elif ask and ask.step_id == step_id:
                 self.record.close_ask("reported", now)
             self.epoch += 1
@@ -321,7 +401,7 @@ class RunState:
     @property
     def next_deadline(self) -> datetime | None:
         ask = self.record.open_ask
-        return next_deadline(ask) if ask else self._kill_offer_at
+        return next_deadline(ask) if ask else self._kill_offer_at or self.record.writes_wait_until
 
     def tick(self, now: datetime) -> None:
         if (ask := self.record.open_ask) and ask.kind != "kill":
@@ -331,6 +411,12 @@ class RunState:
             else:
                 pass_deadlines(ask, now)
         self._settle(now)
+
+    def escalate(self, ask_number: int, indexes: list[int], now: datetime) -> None:
+        """Too few are left to meet these requirements, so there is no point in waiting for them."""
+        if (ask := self.record.open_ask) and ask.number == ask_number:
+            ask.escalated = dict.fromkeys(indexes, now) | ask.escalated
+            self._settle(now)
 
     @property
     def _kill_offer_at(self) -> datetime | None:
@@ -359,6 +445,9 @@ class RunState:
         record.writes_held = (
             not record.ending and self.hold.has_unseen and bool(self.steps.writes_having("pending"))
         )
+        step = self.steps.ready_write() if self._is_current and not record.ending else None
+        busy_until = step and self.ledger.busy_until(step, self.revisions.background.calls)
+        record.writes_wait_until = busy_until if busy_until and busy_until > now else None
         wants_plan, is_approved = bool(self._replan), bool(self._approval)
         self.next_action = next_action_of(
             record, self.steps, self.hold, wants_plan=wants_plan, is_approved=is_approved

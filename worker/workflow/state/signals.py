@@ -13,6 +13,7 @@ from shared.model.record import Ask, Notice, RecordedGuidance, RecordedVote, Ref
 from shared.wire import Wire, explain
 from worker.workflow.jobs import Notified
 from worker.workflow.state import budget
+from worker.workflow.state.approvers import Approvers
 from worker.workflow.state.policy import Sender, groups_in, still_needed
 from worker.workflow.state.run import RunState
 from worker.workflow.state.signal_checks import ReceivedSignal, SignalRefused, check_timely, plan_writes
@@ -21,6 +22,7 @@ W = TypeVar("W", bound=Wire)
 
 NOTICES_KEPT = 50
 STEERING_HINT = "Your reply did not steer this run. To steer it, click Guide or mention me."
+STILL_WRITING = "A write is still running. The run ends when that is over, and starts no other."
 LOOKUP_FAILED = "Slack could not say which groups you are in, so this did not count. Try again in a moment."
 
 
@@ -29,6 +31,7 @@ class Signals:
         self._state = state
         self._record = state.record
         self._notices_made = 0
+        self.approvers = Approvers(state)
         self.count = 0  # Of every kind, since Temporal limits them.
         self.waiting: list[ReceivedSignal] = []  # Judged in order, so the first complete decision stands.
         self.verdicts: dict[str, Verdict | None] = {}
@@ -48,7 +51,9 @@ class Signals:
             self._refuse(received, refusal.verdict, now)
         else:
             is_decision = isinstance(signal, Vote | Resolution)
-            if self.groups_to_look_up(received) or (is_decision and self.waiting):
+            if self.groups_to_look_up(received) or (
+                is_decision and not all(map(self._is_strangers, self.waiting))
+            ):
                 self.waiting.append(received)
             else:
                 self._judge(received, (), now)
@@ -74,11 +79,13 @@ class Signals:
         if ask and self._is_on_writes(received):
             unmet = set(range(len(ask.needs))) - set(sender.counts_for(ask))
             return groups_in(name for index in unmet for name in ask.eligible(index))
-        return [] if sender.may_steer(self._approvers) else groups_in(self._approvers)
+        return [] if sender.may_steer(self.approvers.names) else groups_in(self.approvers.names)
 
     def judge_next(self, groups: Collection[str] | None, now: datetime) -> None:
         """`groups` is None when the look-up failed."""
         received = self.waiting.pop(0)
+        if groups is None and self._is_known_cancel(received):  # Stopping is the safe side to err on.
+            groups = self.approvers.last_groups_of(received.signal.by.id)
         if groups is None:
             self._refuse(received, SignalRefused("forbidden", LOOKUP_FAILED).verdict, now)
         else:
@@ -91,6 +98,9 @@ class Signals:
         told = {notice.key for notice in self.notices} & done.posted.keys()
         self.notices = [notice for notice in self.notices if notice.key not in told]
         thread.posted |= {key: posted for key, posted in done.posted.items() if key not in told}
+        self.approvers.members |= done.members
+        for number, indexes in done.escalate.items():
+            self._state.escalate(number, indexes, now)
         if done.lost:
             self._state.lose_thread(done.lost, now)
 
@@ -101,7 +111,7 @@ class Signals:
             if not (
                 self._is_on_writes(received)
                 or isinstance(signal, Withdrawal)
-                or sender.may_steer(self._approvers)
+                or sender.may_steer(self.approvers.names)
             ):
                 raise SignalRefused(
                     "forbidden", f"Only {self._record.request.by.id}, who asked, or an approver can do that."
@@ -122,6 +132,8 @@ class Signals:
         else:
             still_open = self._record.open_ask if isinstance(signal, Vote | Resolution) else None
             more = still_needed(still_open) if still_open and still_open.in_favour else None
+            if isinstance(signal, Cancel) and self._record.running_write:
+                more = STILL_WRITING
             self._answer(received, Verdict(accepted=True, reason=more))
 
     def _vote(self, vote: Vote, ask: Ask, sender: Sender, at: datetime, now: datetime) -> None:
@@ -244,15 +256,29 @@ class Signals:
 
     def _tell_state(self, now: datetime) -> None:
         self._state.hold.awaits_lookup = any(
-            isinstance(signal := received.signal, Cancel)
-            or (isinstance(signal, Guidance) and not signal.plain_reply)
+            (
+                isinstance(signal := received.signal, Cancel)
+                or (isinstance(signal, Guidance) and not signal.plain_reply)
+            )
+            and not self._is_strangers(received)
             for received in self.waiting
         )
         self._state.redraw(now, quiet=not self.notices)
 
+    def _is_strangers(self, received: ReceivedSignal) -> bool:
+        """Guidance or a Cancel from someone who is not known to be an approver delays nothing."""
+        return (
+            isinstance(received.signal, Cancel | Guidance)
+            and not self.approvers.last_groups_of(received.signal.by.id)
+            and self._state.patched("known-approvers")
+        )
+
+    def _is_known_cancel(self, received: ReceivedSignal) -> bool:
+        is_cancel = isinstance(received.signal, Cancel)
+        return is_cancel and not self._is_strangers(received) and self._state.patched("known-approvers")
+
     def _sender(self, received: ReceivedSignal, groups: Collection[str]) -> Sender:
-        actor = received.signal.by
-        return Sender(actor, actor.id == self._record.request.by.id, groups)
+        return Sender(received.signal.by, self._record.request.by.id, groups)
 
     def _is_on_writes(self, received: ReceivedSignal) -> bool:
         """Whether it is judged by the ask's requirements, rather than by who may steer."""
@@ -260,17 +286,6 @@ class Signals:
         return isinstance(signal, Resolution) or (
             isinstance(signal, Vote) and signal.approved and plan_writes(self._record)
         )
-
-    @property
-    def _approvers(self) -> set[str]:
-        """Everyone who has been asked about this run, and the default approvers."""
-        asked = (
-            name
-            for ask in self._record.asks
-            for index in range(len(ask.needs))
-            for name in ask.eligible(index)
-        )
-        return {*self._state.terms.approvers, *asked}
 
 
 def _body(kind: type[Signal], payload: Sequence[object]) -> object:

@@ -42,25 +42,29 @@ def thread_view(state: RunState, signals: Signals) -> ThreadView:
         record=state.record.model_copy(update={"progress": progress, "refusals": []}),
         notices=signals.notices,
         first_run_id=state.ledger.first_run_id,
+        groups=signals.approvers.unknown_groups,
     )
 
 
 def brief_for(state: RunState, ids: list[str] | None) -> Brief:
     """For these steps, or with None for the planner."""
-    record, steps = state.record, state.steps.all
+    record, steps, background = state.record, state.steps.all, state.revisions.background
     if ids is not None and ANSWER not in ids:
         known = {*ids, *(step.id for step in before(steps, *(step for step in steps if step.id in ids)))}
         steps = [step for step in steps if step.id in known]
     progress = _fitted({step.id: state.steps.progress[step.id] for step in steps}, BRIEF_OUTPUT_BYTES)
     return Brief(
         request=record.request,
-        context=state.background.context,
-        earlier_answer=state.background.earlier_answer,
+        thread_link=record.thread_link,
+        context=background.context,
+        earlier_answer=background.earlier_answer,
         notes=state.findings,
-        guidance=[entry.text for entry in record.guidance if not entry.withdrawn],
+        guidance=[entry.text for entry in (*background.guidance, *record.guidance) if not entry.withdrawn],
         feedback=[ask.votes[-1].feedback or NO_REASON for ask in record.asks if ask.outcome == "reject"],
         questions=[ask.text or "" for ask in record.asks if ask.kind == "question"],
         dropped=state.dropped,
+        left_out=list(state.revisions.left_out().values()),
+        stay_out=list(state.revisions.left_out(unanswered=True)),
         steps=[StepReport(step=earlier, progress=progress[earlier.id]) for earlier in steps],
         usage=record.usage,
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 
 from pydantic import JsonValue
 
-from shared.model.plan import Effect, Step, before
+from shared.model.plan import Effect, Revision, Step, before
 from shared.model.record import Progress, StepStatus
 from worker.workflow.jobs import StepReport
 from worker.workflow.state.references import copy_value
@@ -30,6 +30,20 @@ class Steps:
 
     def writes_having(self, *statuses: StepStatus) -> list[Step]:
         return [step for step in self.having(*statuses) if step.writes]
+
+    def is_unfinished(self, step_id: str, revision: Revision) -> bool:
+        """Whether it may yet run under `revision`. One that is paused is carried over, and may be retried."""
+        return step_id not in revision.finished or step_id in (step.id for step in self.paused())
+
+    def paused(self) -> list[Step]:
+        """Those that wait for a person to say what becomes of them."""
+        return [
+            step for step in self.having("failed", "unknown") if step.writes or self.progress[step.id].not_run
+        ]
+
+    def number(self, step_id: str) -> int:
+        """As on the card."""
+        return next((at for at, step in enumerate(self.all, 1) if step.id == step_id), 0)
 
     def is_ready(self, step: Step) -> bool:
         return all(map(self._is_done, step.after))
@@ -67,7 +81,10 @@ class Steps:
         return ids
 
     def copied_values(self, step: Step) -> dict[str, JsonValue]:
-        return {name: copy_value(ref, self.progress[ref.step]) for name, ref in step.references.items()}
+        return {
+            name: copy_value(ref, self.progress[ref.step], self.number(ref.step))
+            for name, ref in step.references.items()
+        }
 
     def interrupt(self) -> None:
         for step in self.having("running"):
@@ -75,7 +92,7 @@ class Steps:
                 self.progress[step.id] = Progress()
 
     def mark_blocked(self) -> None:
-        """A failed write blocks nothing yet: a person decides what becomes of it.
+        """A paused step blocks nothing yet: a person decides what becomes of it.
 
         Blocked is for good. Later writes may have run, or a revision been approved without this one.
         """
@@ -84,13 +101,22 @@ class Steps:
             progress = self.progress[step.id]
             if progress.status == "pending" and not dead.isdisjoint(step.after):
                 progress.status = "blocked"
-            has_failed = progress.status == "failed" and step.effect.is_repeatable
+            has_failed = progress.status == "failed" and step.effect.is_repeatable and not progress.not_run
             if has_failed or progress.status in ("blocked", "skipped"):
                 dead.add(step.id)
 
     def would_write_the_same(self, proposed: list[Step]) -> bool:
         """Whether `proposed` has the writes that remain, in order, behind the same checks and rules."""
         return _binding(self.having("pending")) == _binding(proposed)
+
+    def would_do_the_same(self, proposed: list[Step]) -> bool:
+        """Whether `proposed` differs from what remains only in ids, and in how it words its calls."""
+
+        def work(steps: list[Step]) -> list[object]:
+            calls = {step.id: step.call if step.effect.calls_tool else step.description for step in steps}
+            return [(calls[s.id], s.retry_for, {calls[id] for id in s.after if id in calls}) for s in steps]
+
+        return work(self.having("pending")) == work(proposed)
 
 
 def _binding(steps: list[Step]) -> list[object]:
@@ -100,6 +126,7 @@ def _binding(steps: list[Step]) -> list[object]:
             calls[step.id],
             step.fingerprint,
             step.needs,
+            step.asked_by,
             sorted(calls[s.id] for s in before(steps, step) if s.id in calls),
         )
         for step in steps

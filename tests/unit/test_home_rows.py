@@ -1,0 +1,26 @@
+"""A run's row on Home, from its state."""
+
+from bot.slack.views.inbox import row
+from shared.slack.decoding import words_in
+from tests.support.rules import ONCALL, TWO_SRES, Run, write
+from worker.workflow.listing import summary_of
+
+
+def shown(run):
+    return words_in(row(summary_of(run.state), "UVIEWER"))
+
+
+def test_a_row_names_every_requirement_and_whom_each_bars():
+    run = Run(write("a", needs=[ONCALL, TWO_SRES]))
+    assert "for @oncall, and for 2 of @sre" in shown(run)
+    run.approve("USRE1")
+    assert [need.but_not for need in summary_of(run.state).wanted] == [[], ["USRE1", "UASKER"]]
+
+
+def test_a_run_that_skipped_a_failure_has_no_tick():
+    run = Run(write("a"))
+    run.approve()
+    run.wrote("failed")
+    run.resolve("skip")
+    run.answer()
+    assert shown(run).startswith(":warning:")

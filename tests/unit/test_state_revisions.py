@@ -1,0 +1,157 @@
+"""What a new revision keeps, runs again and leaves out."""
+
+from datetime import timedelta
+
+import pytest
+
+from shared.model.audit import audit_of
+from shared.model.contract import RunbookCall
+from shared.model.record import Progress
+from tests.support.rules import TWO_SRES, Run, read, think, write
+from worker.workflow.jobs import Background, EarlierCall, StepReport, StepResult
+from worker.workflow.state import NextAction, snapshots
+
+
+def look(id, *after):
+    return read(id, *after).model_copy(update={"arguments": {"at": id}})
+
+
+@pytest.mark.parametrize("after", [["fresh"], []], ids=["the planner keeps the link", "it forgets the link"])
+def test_a_finished_check_runs_again_before_the_write_that_it_gates(after):
+    run = Run(look("fresh"), look("aside"), write("wipe", "fresh"))
+    run.approve()
+    run.finish("fresh")
+    run.finish("aside")
+    run.wrote("failed")
+    run.resolve("replan")
+    run.plan(write("wipe", *after))
+    assert run.statuses == {"fresh": "pending", "aside": "done", "wipe": "pending"}
+    run.approve()
+    run.finish("fresh", ok=False)
+    assert (run.ordered, run.status) == (["wipe"], "failed")
+    assert run.record.ending.reason.startswith("Step 1 (check) failed")
+
+
+def test_a_check_that_gated_only_a_finished_write_stays_finished():
+    run = Run()
+    finished = [look("old"), write("a", "old")]
+    run.state.recall(
+        Background(finished=[StepReport(step=s, progress=Progress(status="done")) for s in finished])
+    )
+    run.plan(write("b", "a"))
+    assert run.statuses == {"old": "done", "a": "done", "b": "pending"}
+
+
+def test_guidance_that_changes_no_write_applies_and_the_votes_stand():
+    run = Run(write("a", needs=[TWO_SRES]), look("table"))
+    run.approve("USRE1")
+    run.wait(1)
+    run.guide("Don't read that table, and check health afterwards")
+    run.plan(write("a", needs=[TWO_SRES]), look("health", "a"), text="As you asked")
+    assert (run.record.plan.note, list(run.statuses)) == ("As you asked", ["a", "health"])
+    run.approve("USRE2")
+    assert [actor.id for actor in run.record.writes[0].approved_by] == ["USRE1", "USRE2"]
+    assert sum(entry.type == "vote" for entry in audit_of(run.record).entries) == 2
+
+
+def test_guidance_during_the_last_write_holds_the_reads_and_applies_without_another_click():
+    run = Run(write("a"), look("table", "a"))
+    run.approve()
+    run.guide("Check health, not the table")
+    run.wrote()
+    assert run.reading == {}
+    run.plan(look("health", "a"))
+    assert (list(run.reading), run.ask) == (["health"], None)
+
+
+def test_guidance_changes_a_plan_of_reads_but_costs_a_plan_of_model_steps_nothing():
+    reads, thinks = Run(look("table")), Run(think("sum"))
+    for run in (reads, thinks):
+        run.guide()
+    assert (reads.state.next_action, thinks.state.next_action) == (NextAction.PLAN, NextAction.WAIT)
+
+
+def test_a_dropped_or_skipped_call_stays_out_until_somebody_speaks_and_is_then_marked():
+    run = Run(write("a"), write("b"), write("c"))
+    run.approve(drop=["c"])
+    run.wrote("failed")
+    run.resolve("skip")
+    assert set(snapshots.brief_for(run.state, None).stay_out) == {write("a").call_id, write("c").call_id}
+    run.wait(1)
+    run.guide("Do c after all")
+    assert snapshots.brief_for(run.state, None).stay_out == []
+    run.wrote()
+    run.plan(write("c"))
+    assert run.record.plan.returned == ["c"]
+
+
+@pytest.mark.parametrize("earlier_run", [False, True])
+def test_a_second_copy_of_a_write_waits_until_the_first_must_be_over(earlier_run):
+    if earlier_run:
+        run = Run()
+        until = run.now + timedelta(seconds=50)
+        run.state.recall(Background(calls={write("a").call_id: EarlierCall(may_run_until=until)}))
+    else:
+        run = Run(write("a"))
+        run.approve()
+        run.wrote("unknown", ends_in=50)
+        run.resolve("replan")
+        run.orders.clear()
+    run.plan(write("a"))
+    run.approve()
+    run.wait(49)
+    run.work()
+    assert (run.ordered, run.status) == ([], "executing")
+    run.wait(1)
+    run.work()
+    assert run.ordered == ["a"]
+
+
+def test_retry_waits_for_a_write_that_could_not_be_stopped():
+    run = Run(write("a"))
+    run.approve()
+    run.wrote("unknown", may_still_run=True)
+    assert run.resolve("retry").code == "conflict"
+    run.wait(60)
+    assert run.resolve("retry").accepted
+
+
+@pytest.mark.parametrize(("feedback", "status"), [(None, "rejected"), ("Use staging", "planning")])
+def test_rejecting_a_runbook_with_nothing_to_go_on_ends_it(feedback, status):
+    run = Run(write("a"))
+    run.record.request.runbook = RunbookCall(name="bounce")
+    run.reject(feedback=feedback)
+    assert run.status == status
+
+
+def test_a_read_whose_tool_is_missing_pauses_the_run_and_can_be_retried():
+    run = Run(look("fresh"), write("wipe", "fresh"))
+    run.approve()
+    gone = StepResult(ok=False, not_run=True, output="No such tool")
+    run.state.finish_repeatable(*run.reading.pop("fresh"), gone, run.now)
+    assert (run.ask.not_run, run.statuses["wipe"]) == (True, "pending")
+    assert not run.resolve("retry", "UASKER").accepted
+    run.resolve("retry")
+    run.finish("fresh")
+    assert run.ordered == ["wipe"]
+
+
+def test_after_a_restore_nothing_is_written_until_it_is_approved_afresh():
+    run = Run(write("a"), write("b"))
+    run.approve()
+    run.wait(1)
+    run.state.restored(run.now)
+    assert not run.state.may_write(run.order.attempt)
+    run.wrote("held")  # The worker that was handed the old order again.
+    assert (run.statuses, run.record.plan.repeats) == ({"a": "unknown", "b": "pending"}, ["b"])
+    run.approve()
+    assert (run.ask.kind, run.ordered) == ("unknown", ["a"])
+    run.resolve("done")
+    assert run.ordered == ["a", "b"]
+
+
+def test_a_run_restored_before_its_first_plan_warns_of_every_write():
+    run = Run()
+    run.state.restored(run.now)
+    run.plan(write("a"))
+    assert run.record.plan.repeats == ["a"]
