@@ -40,7 +40,7 @@ def parser() -> ArgumentParser:
     )
     top.set_defaults(handler="parts:run", parts=(), host=LOOPBACK, json=False)
     commands = top.add_subparsers(title="commands", metavar="[COMMAND]")
-    for group in (_starting, _reading, _deciding, _setting_up, _parts):
+    for group in (_starting, _reading, _deciding, _setting_up, _keeping, _parts):
         group(partial(_command, commands.add_parser))
     return top
 
@@ -247,6 +247,34 @@ def _setting_up(add: AddCommand) -> None:
         "admin.tools:tools",
         "list the tools, and which of them write",
         "It starts the servers in okayed.toml itself, so it needs no worker. Exits 1 if one is down.",
+    )
+
+
+def _keeping(add: AddCommand) -> None:
+    backup = add(
+        "backup",
+        "admin.backup:backup",
+        "copy the data folder, with every run, into one file",
+        "okayed may be running. Only you can read the file. It does not hold okayed.toml, env files or "
+        "encryption keys.",
+        examples=("okayed backup okayed-$(date +%F).zip",),
+    )
+    backup.add_argument("file", metavar="FILE", help="a file that does not exist yet")
+    restore = add(
+        "restore",
+        "admin.backup:restore",
+        "put a backup in the data folder's place",
+        "Stop okayed first. What was there is moved aside. Runs that were open in the backup write nothing "
+        "until they are approved afresh, since their writes may have run in the meantime.",
+        examples=("okayed restore okayed-2026-03-01.zip", "okayed restore --mark-only"),
+    )
+    source = restore.add_mutually_exclusive_group(required=True)
+    source.add_argument("file", metavar="FILE", nargs="?", help="a file from `okayed backup`")
+    source.add_argument(
+        "--mark-only",
+        action="store_true",
+        help="after you have restored Temporal's database yourself, and before any worker starts: "
+        "make every open run ask again",
     )
 
 

@@ -23,10 +23,14 @@ def me() -> Actor:
     return Actor(id="cli:" + re.sub(r"[^\w.@+-]", "_", login)[:100], door="cli")
 
 
+def quieten_temporal() -> None:
+    """Its core would report its retries on standard output, in the middle of a script's JSON."""
+    Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=None)), error_if_already_set=False)
+
+
 async def open_runs() -> Runs:
     settings = load_settings()
-    # Temporal's core would report its retries on standard output, in the middle of a script's JSON.
-    Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=None)), error_if_already_set=False)
+    quieten_temporal()
     return Runs(await connect(settings), settings.temporal_task_queue)
 
 

@@ -258,3 +258,16 @@ async def test_a_run_that_the_worker_cannot_open_is_not_blamed_on_a_missing_work
         return "cannot open this run" in (await cli("show", id)).err
 
     await eventually(says_so, 30)
+
+
+async def test_with_a_temporal_of_your_own_restore_only_marks_the_open_runs(cli, client):
+    await Runs(client, "another-queue").start(RunRequest(topic="Open"), id := new_id())
+
+    for command in ("backup", "restore"):
+        refused = await cli(command, "saved.zip")
+        assert (refused.code, "with its own tools" in refused.err) == (1, True)
+    marked = await cli("restore", "--mark-only", "--json")
+
+    assert id in json.loads(marked.out)["openRuns"]
+    events = (await client.get_workflow_handle(id).fetch_history()).events
+    assert events[-1].workflow_execution_signaled_event_attributes.signal_name == "restored"
