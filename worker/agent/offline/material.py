@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 
 from shared.slack.client import SLACK_FAILURES
-from shared.slack.messages import Message, is_ours, read_messages
+from shared.slack.messages import Message, is_ours, read_up_to
 from worker.agent.conversation import (
     THREAD_MESSAGES,
     WAIT_SECONDS,
@@ -49,22 +49,22 @@ async def _thread(conversation: Conversation, query: set[str]) -> Reading:
         workspace = await directory.workspace()
         if not origin.is_in(workspace.team_id, workspace.enterprise_id):
             return Reading(caveat="The conversation could not be read: it is in another workspace.")
-        messages = await read_messages(
-            directory.client, origin.channel, origin.thread_ts, most=THREAD_MESSAGES
+        messages, has_more = await read_up_to(
+            directory.client, origin.channel, origin.thread_ts, THREAD_MESSAGES
         )
 
     def without_request(message: Message) -> Message:
         """What was forwarded with a request stays."""
         is_to_a_run = not origin.shared_thread or origin.channel.startswith("D")
         is_request = is_to_a_run or workspace.bot_user_id in (message.get("text") or "")
-        return message | {"text": "", "blocks": []} if is_request else message
+        attached = [block for block in message.get("blocks") or () if block.get("type") != "rich_text"]
+        return message | {"text": "", "blocks": attached} if is_request else message
 
-    anywhere = origin.model_copy(update={"message_ts": None})
-    posts = posts_of(map(without_request, messages), anywhere, workspace, conversation.redact)
+    posts = posts_of(map(without_request, messages), origin, workspace, conversation.redact)
     answers = json.dumps([message for message in messages if is_ours(message, workspace)])
     if cited := {".".join(ts) for ts in _CITED.findall(answers)} - {message["ts"] for message in messages}:
         posts = [post for post in (await _channel(conversation, query)).posts if post.ts in cited] + posts
     gaps = ["Reading an attached file needs a model."] if any("files" in each for each in messages) else []
-    if len(messages) >= THREAD_MESSAGES:
-        gaps.append(f"Only the first {THREAD_MESSAGES} messages of this thread were searched.")
+    if has_more:
+        gaps.append(f"Only the first {len(messages)} messages of this thread were searched.")
     return Reading(posts, " ".join(gaps))
