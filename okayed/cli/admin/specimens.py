@@ -15,7 +15,7 @@ from bot.slack.views.inbox import RunGroup
 from shared.model.contract import Actor, Choice, RunbookInfo, RunRequest, SlackOrigin, Status
 from shared.model.plan import REQUESTER, Effect, Reference, Requirement, Revision, Step
 from shared.model.record import Ask, AskKind, Ending, Progress, Record, RecordedGuidance, RecordedVote, Write
-from shared.model.views import Summary
+from shared.model.views import Summary, Wanted
 from shared.slack.client import Block, permalink
 from shared.slack.directory import Directory, Workspace
 from shared.temporal.runs import Runs
@@ -165,5 +165,7 @@ class Specimens:
         record = self._asking("plan", is_open=True)
         row = Summary.at_start(record.workflow_id, record.request, self._now)
         row.status, row.link = status, permalink(self._workspace.url, self._channel, "1700000000.000100")
-        row.waiting_for = ["@approvers"] if status is Status.AWAITING_APPROVAL else []
+        if status is Status.AWAITING_APPROVAL:
+            row.waiting_for = ["@approvers", self._person.id]
+            row.wanted = [Wanted(count=2, of=row.waiting_for, but_not=[])]
         return row
