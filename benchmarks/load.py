@@ -115,7 +115,7 @@ async def _require_waiting(system: System, count: int) -> None:
 
 async def _idle(system: System, label: str, seconds: float, report: Report) -> None:
     okayed: psutil.Process = system.process.stats
-    (server,) = okayed.children()
+    (server,) = (child for child in okayed.children() if "start-dev" in child.cmdline())
     await asyncio.sleep(seconds / 3)
     for process in (okayed, server):
         process.cpu_percent()

@@ -19,7 +19,7 @@ from pydantic import AwareDatetime, BaseModel
 
 from okayed.embedded.binary import SERVER_VERSION
 from okayed.embedded.folder import Folder, claim
-from okayed.embedded.server import _kill, embedded_temporal
+from okayed.embedded.server import embedded_temporal, kill_orphan
 from shared.errors import UserError
 from shared.model.contract import SignalName
 from shared.settings import Settings
@@ -135,7 +135,7 @@ async def restore(settings: Settings, file: Path) -> Restored:
 
 async def _stop_orphan(folder: Folder) -> None:
     if orphan := folder.orphan():
-        await _kill(orphan)
+        await kill_orphan(orphan)
 
 
 def _unpack(file: Path, staging: Path) -> tuple[Manifest, dict[str, list[str]]]:

@@ -74,7 +74,7 @@ class EmbeddedServer:
     async def start(self) -> None:
         folder, program = self._folder, await temporal_binary()
         if orphan := folder.orphan():
-            await _kill(orphan)
+            await kill_orphan(orphan)
         if problem := disk_problem(self._settings.okayed_data_dir):
             raise UserError(problem)
         _require_free(
@@ -210,7 +210,7 @@ async def _prepare_namespace(address: str, namespace: str) -> None:
     await ensure_search_attributes(client)
 
 
-async def _kill(orphan: psutil.Process) -> None:
+async def kill_orphan(orphan: psutil.Process) -> None:
     # Whatever it acknowledged is already on disk, and a graceful stop would take seconds.
     with suppress(psutil.NoSuchProcess):
         orphan.kill()

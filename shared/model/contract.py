@@ -162,7 +162,14 @@ class Signal(Wire):
     at: AwareDatetime | None = None  # When it was sent, which is not when a stopped worker gets to it.
 
 
-class Vote(Signal):
+class Decision(Signal):
+    """The answer to an ask."""
+
+    # From a button: its ask's `stamp`. After a restore or a reset, a number may stand for another ask.
+    card: StrictInt | None = None
+
+
+class Vote(Decision):
     """With `drop`, the rest becomes a new revision, and `approved: false` costs no rejection."""
 
     approved: StrictBool
@@ -192,7 +199,7 @@ class Cancel(Signal):
 Choice = Literal["retry", "skip", "done", "replan", "continue", "kill"]
 
 
-class Resolution(Signal):
+class Resolution(Decision):
     """The answer to a pause. `pause` is its number, so a late click cannot answer a later one."""
 
     pause: StrictInt

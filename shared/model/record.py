@@ -79,6 +79,10 @@ class Ask(Wire):
     outcome: AskOutcome | None = None
     closed_at: datetime | None = None
 
+    @property
+    def stamp(self) -> int:
+        return int(self.opened_at.timestamp() * 1000)
+
     def eligible(self, index: int) -> list[str]:
         need = self.needs[index]
         return [*need.approvers, *need.escalate_to] if index in self.escalated else need.approvers

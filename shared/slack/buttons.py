@@ -25,6 +25,7 @@ class Button(Wire):
 
     run: Name
     revision: int | None = None
+    card: int | None = None
     pause: int | None = None
     choice: Choice | None = None
 

@@ -103,7 +103,13 @@ class World:
         approved = self.random.random() < 0.97
         if approved and revision in self.cards:
             self.votes["plan", revision].append((who, self.run.now))
-        self.run.approve(who, approved=approved, revision=revision, look_up=self.random.random() < 0.7)
+        self.run.approve(
+            who, approved=approved, revision=revision, look_up=self.random.random() < 0.7, card=self.card
+        )
+
+    @property
+    def card(self):
+        return self.run.ask and self.run.ask.stamp
 
     def drop(self):
         self.run.reject(self.random.choice(PEOPLE), drop=[self.random.choice("abcdef")])
@@ -117,7 +123,7 @@ class World:
             self.unseen_guidance &= not (
                 self.run.ask and self.run.ask.kind == "held" and self.run.ask.number == pause
             )
-        self.run.resolve(choice, who, pause=pause, look_up=self.random.random() < 0.7)
+        self.run.resolve(choice, who, pause=pause, card=self.card, look_up=self.random.random() < 0.7)
 
     def steer(self):
         who = self.random.choice(["UASKER", "UX"])

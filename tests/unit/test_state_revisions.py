@@ -144,9 +144,11 @@ def test_after_a_restore_nothing_is_written_until_it_is_approved_afresh():
     assert not run.state.may_write(run.order.attempt)
     run.wrote("held")  # The worker that was handed the old order again.
     assert (run.statuses, run.record.plan.repeats) == ({"a": "unknown", "b": "pending"}, ["b"])
-    run.approve()
+    # A card from after the backup may have had this revision's number, and other steps.
+    assert [run.approve(card=card).code for card in (run.ask.stamp + 5_000, None)] == ["conflict"] * 2
+    run.approve(card=run.ask.stamp)
     assert (run.ask.kind, run.ordered) == ("unknown", ["a"])
-    run.resolve("done")
+    run.resolve("done", card=run.ask.stamp)
     assert run.ordered == ["a", "b"]
 
 

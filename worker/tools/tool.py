@@ -26,10 +26,6 @@ class CallRefused(Exception):
     """A call that is not to be made, and that trying again would not mend."""
 
 
-class ToolChanged(CallRefused):
-    """The tool is gone, or is not the one that was shown."""
-
-
 class Unavailable(Exception):
     """A server cannot be reached, so nothing was sent to it. The message is safe to show."""
 

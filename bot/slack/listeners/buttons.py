@@ -13,7 +13,7 @@ from bot.slack.start_run import start, watch_for_worker
 from bot.slack.views import forms
 from bot.slack.views.forms import Form, FormContext, answers, open_form, open_when_ready
 from shared.errors import UserError
-from shared.model.contract import Actor, Cancel, Guidance, Resolution, Signal, SlackOrigin, Vote
+from shared.model.contract import Actor, Cancel, Decision, Guidance, Resolution, Signal, SlackOrigin, Vote
 from shared.slack.buttons import Action, Button
 from shared.temporal.errors import RunEnded, RunNotFound
 from shared.temporal.runs import new_id
@@ -50,7 +50,7 @@ async def on_click(interaction: Interaction, action: Payload, card_ts: str) -> N
             case kind:
                 await _open(interaction, kind, action, about, button)
                 return
-        await _send(interaction, button.run, signal, by, request_id, "click")
+        await _send(interaction, button, signal, by, request_id, "click")
 
 
 async def on_submit(
@@ -71,7 +71,7 @@ async def on_submit(
             raise UserError("This is empty. Write something, or close the form.")
     async with _unless_over(interaction, about, button):
         await _send(
-            interaction, button.run, signal, await access.actor(interaction), submission_id(view), "answer"
+            interaction, button, signal, await access.actor(interaction), submission_id(view), "answer"
         )
 
 
@@ -81,12 +81,14 @@ def submission_id(view: Payload) -> str:
 
 
 async def _send(
-    interaction: Interaction, run: str, signal: Signal, by: Actor, request_id: str, what: str
+    interaction: Interaction, button: Button, signal: Signal, by: Actor, request_id: str, what: str
 ) -> None:
     signal.by, signal.request_id = by, request_id
-    await signals.send(interaction, run, signal)
+    if isinstance(signal, Decision):
+        signal.card = button.card
+    await signals.send(interaction, button.run, signal)
     if not by.outsider:
-        interaction.context.watches.spawn(watch_for_worker(interaction, run, what, signal))
+        interaction.context.watches.spawn(watch_for_worker(interaction, button.run, what, signal))
 
 
 async def _open(

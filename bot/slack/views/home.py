@@ -36,7 +36,7 @@ def help_blocks(context: SlackContext) -> list[Block]:
 
 async def publish(interaction: Interaction) -> None:
     try:
-        content = _content(interaction, await inbox(interaction, ROWS))
+        content = home_blocks(interaction, await inbox(interaction, ROWS))
     except Exception as error:
         content = [_header("Your runs cannot be shown"), sentence(worded(error))]
     content.append(blocks.actions(blocks.button("Refresh", REFRESH)))
@@ -45,7 +45,7 @@ async def publish(interaction: Interaction) -> None:
     )
 
 
-def _content(interaction: Interaction, groups: list[RunGroup]) -> list[Block]:
+def home_blocks(interaction: Interaction, groups: list[RunGroup]) -> list[Block]:
     if not any(group.runs for group in groups):
         return [_header("Nothing is waiting for you"), *help_blocks(interaction.context)]
     content = []

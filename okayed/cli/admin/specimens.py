@@ -70,7 +70,7 @@ class Specimens:
             yield f"the {form} form", self._form(form)
         viewer = Interaction(self._context, self._person.id)
         for name, rows in (("Home", list(map(self._row, Status))), ("an empty Home", [])):
-            content = home._content(viewer, [RunGroup("Your runs", "None.", rows, more=True)])
+            content = home.home_blocks(viewer, [RunGroup("Your runs", "None.", rows, more=True)])
             yield name, {"type": "home", "blocks": content}
 
     def thread(self, *, is_open: bool) -> list[Draft]:

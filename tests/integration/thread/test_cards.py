@@ -30,7 +30,7 @@ async def test_a_plan_takes_two_posts_and_a_second_pass_changes_nothing(shown):
     assert "Summarise <!channel> & more" in root.text
     assert card.buttons == ["Approve", "Reject", "Guide", "Drop steps", "Cancel"]
     assert Button.model_validate_json(card.button("Approve")["value"]) == Button(
-        run=run.record.workflow_id, revision=1
+        run=run.record.workflow_id, revision=1, card=run.ask.stamp
     )
     assert [call.method for call in shown.slack.calls] == [
         "auth.test",

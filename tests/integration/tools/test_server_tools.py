@@ -20,7 +20,7 @@ from shared.text.redact import Redactor
 from tests.support.temporal import eventually, free_port
 from tests.support.tools import APPROVAL
 from worker.config.schemas import argument_problems
-from worker.tools.registry import Registry, ToolChanged
+from worker.tools.registry import CallRefused, Registry
 from worker.tools.tool import Unavailable
 
 API = {"service": "api"}
@@ -66,7 +66,7 @@ async def test_a_tool_that_changed_in_silence_is_not_called(tools, description):
     async with registry_of(tools, tools.server()) as registry:
         shown = (await registry.everything()).tools["ops.post"]
         tools.redefine("post", description)
-        with pytest.raises(ToolChanged):
+        with pytest.raises(CallRefused):
             await write(registry, shown, {"text": "x"})
         now = (await registry.everything()).tools.get("ops.post")
         assert (now and now.description) == description
@@ -261,7 +261,7 @@ async def test_an_http_server_gets_its_headers_and_is_found_again_after_a_restar
     async with registry_of(tools, *sections) as registry:
         assert "web" in (await registry.everything()).unavailable
         async with http_server(port, received):
-            with pytest.raises(ToolChanged):
+            with pytest.raises(CallRefused):
                 await registry.ready("web.create", {}, "", writes=True)
             with pytest.raises(Unavailable, match="HTTP 401"):
                 await registry.ready("anonymous.create", {}, "", writes=True)

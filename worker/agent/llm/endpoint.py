@@ -3,9 +3,7 @@
 import asyncio
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from email.utils import parsedate_to_datetime
+from datetime import timedelta
 from itertools import chain, cycle
 from typing import Any
 
@@ -17,6 +15,7 @@ from temporalio.exceptions import ApplicationError
 from shared.errors import UserError
 from shared.settings import Settings
 from shared.text.redact import Redactor
+from worker.retry_after import seconds_to_wait
 from worker.workflow.jobs import SAFE_ERROR
 
 KIND_HEADER = "X-Okayed-Call"
@@ -180,12 +179,5 @@ def _passing(message: str, wait: timedelta | None = None) -> ApplicationError:
 
 
 def _retry_after(headers: httpx2.Headers) -> timedelta | None:
-    seconds = 0.0
-    with suppress(ValueError, TypeError):
-        if milliseconds := headers.get("retry-after-ms"):
-            seconds = float(milliseconds) / 1000
-        elif (value := headers.get("retry-after", ""))[:1].isdigit():
-            seconds = float(value)
-        else:
-            seconds = (parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds()
+    seconds = seconds_to_wait(headers) or 0
     return timedelta(seconds=min(seconds, LONGEST_RETRY_AFTER)) if seconds > 0 else None

@@ -263,7 +263,7 @@ def _footnotes(record: Record, ask: Ask, plan: Revision | None) -> list[str]:
 
 
 def _buttons(record: Record, ask: Ask) -> list[Element]:
-    seen = Button(run=record.workflow_id, revision=ask.revision or None)
+    seen = Button(run=record.workflow_id, revision=ask.revision or None, card=ask.stamp)
     guide, cancel = blocks.button("Guide", Action.GUIDE, seen), blocks.button("Cancel", Action.CANCEL, seen)
     if ask.outcome:
         return [guide, cancel] if is_checklist(record, ask) and not record.ending else []

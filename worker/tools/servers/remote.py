@@ -2,16 +2,15 @@
 
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing, contextmanager, suppress
+from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from math import ceil
 
 import httpx2
 
+from worker.retry_after import seconds_to_wait
 from worker.tools.servers.stdio import REPLY_BYTES, TOO_LARGE
 
 USUAL_PAUSE_SECONDS = 5  # After a 429 that names no time.
@@ -91,7 +90,7 @@ class Remote:
             return
         self.last.status = _reply.get(self.last).status = response.status_code
         if response.status_code == HTTPStatus.TOO_MANY_REQUESTS:
-            self._paused_until = time.monotonic() + _pause(response.headers.get("retry-after", ""))
+            self._paused_until = time.monotonic() + _pause(response.headers)
         # Counted once it is decoded, since a small compressed reply can be a huge one.
         encoded = httpx2.Response(200, headers=response.headers.raw, stream=response.stream)
         response.headers.pop("content-encoding", None)
@@ -114,11 +113,6 @@ class _Bounded(httpx2.AsyncByteStream):
         await self._response.aclose()
 
 
-def _pause(retry_after: str) -> float:
-    seconds: float = USUAL_PAUSE_SECONDS
-    with suppress(ValueError, TypeError):
-        if retry_after[:1].isdigit():
-            seconds = float(retry_after)
-        else:
-            seconds = (parsedate_to_datetime(retry_after) - datetime.now(UTC)).total_seconds()
+def _pause(headers: httpx2.Headers) -> float:
+    seconds = USUAL_PAUSE_SECONDS if (asked := seconds_to_wait(headers)) is None else asked
     return min(max(seconds, 1), LONGEST_PAUSE_SECONDS)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from shared.model.contract import Resolution, Signal, SignalName, Verdict, Vote
+from shared.model.contract import Decision, Resolution, Signal, SignalName, Verdict, Vote
 from shared.model.record import Ask, Record
 from shared.text.outcomes import DECIDED, outcome_words
 
@@ -36,13 +36,18 @@ def check_timely(record: Record, received: ReceivedSignal) -> None:
         _check_vote(record, signal, ask)
     elif record.ending:
         raise SignalRefused("conflict", _what_stands(record))
-    if (
-        ask
-        and ask.kind != "kill"
-        and isinstance(signal, Vote | Resolution)
-        and received.sent_at >= ask.expires_at
-    ):
+    if ask and isinstance(signal, Decision) and not _is_from_card(record, signal, ask):
+        raise SignalRefused(
+            "conflict", "That card no longer stands. Read the current one, and decide on that."
+        )
+    if ask and ask.kind != "kill" and isinstance(signal, Decision) and received.sent_at >= ask.expires_at:
         raise SignalRefused("conflict", "It expired before this arrived, so nothing was decided.")
+
+
+def _is_from_card(record: Record, decision: Decision, ask: Ask) -> bool:
+    if decision.card is None:  # An explicit call, or a button of format 1.
+        return not (record.restored_at and decision.by.door == "slack")
+    return decision.card == ask.stamp
 
 
 def _check_vote(record: Record, vote: Vote, ask: Ask | None) -> None:

@@ -7,7 +7,17 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from shared import limits
-from shared.model.contract import Cancel, Guidance, Resolution, Signal, SignalName, Verdict, Vote, Withdrawal
+from shared.model.contract import (
+    Cancel,
+    Decision,
+    Guidance,
+    Resolution,
+    Signal,
+    SignalName,
+    Verdict,
+    Vote,
+    Withdrawal,
+)
 from shared.model.plan import with_dependents
 from shared.model.record import Ask, Notice, RecordedGuidance, RecordedVote, Refusal, Thread
 from shared.wire import Wire, explain
@@ -50,7 +60,7 @@ class Signals:
         except SignalRefused as refusal:
             self._refuse(received, refusal.verdict, now)
         else:
-            is_decision = isinstance(signal, Vote | Resolution)
+            is_decision = isinstance(signal, Decision)
             if self.groups_to_look_up(received) or (
                 is_decision and not all(map(self._is_strangers, self.waiting))
             ):
@@ -130,7 +140,7 @@ class Signals:
         except SignalRefused as refusal:
             self._refuse(received, refusal.verdict, now)
         else:
-            still_open = self._record.open_ask if isinstance(signal, Vote | Resolution) else None
+            still_open = self._record.open_ask if isinstance(signal, Decision) else None
             more = still_needed(still_open) if still_open and still_open.in_favour else None
             if isinstance(signal, Cancel) and self._record.running_write:
                 more = STILL_WRITING
