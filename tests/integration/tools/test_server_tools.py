@@ -182,7 +182,7 @@ async def test_users_and_channels_limit_tools_and_a_failed_look_up_is_retried(to
         assert await usable("U01", "C0DEV") == ["open"]
         with pytest.raises(SlackApiError):
             await usable("U01", "C0OPS")
-        groups = {"ok": True, "usergroups": [{"handle": "eng", "users": ["U01"]}]}
+        groups = {"ok": True, "usergroups": [{"id": "S01", "handle": "eng", "users": ["U01"]}]}
         assert await usable("U01", "C0OPS") == ["open", "limited"]
         assert await usable("U02", "C0OPS") == ["open"]
         assert "no user group @oncall" in (await registry.warnings())[0]
