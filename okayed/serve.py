@@ -1,15 +1,17 @@
 """The life of a serving process: start its parts, say where to go, and drain on a signal."""
 
 import asyncio
+import os
 import signal
 from collections.abc import Collection
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 from okayed.embedded import EmbeddedServer, embedded_temporal
 from shared.errors import UserError
 from shared.settings import Settings
 
 EVERYTHING = ("temporal", "worker", "bot", "api")
+REAL_RUNS = "has-real-runs"  # A file in the data folder, for a later start that has other settings.
 
 
 async def serve(settings: Settings, parts: Collection[str] = (), *, temporal_host: str = "127.0.0.1") -> None:
@@ -64,15 +66,22 @@ async def _live(settings: Settings, parts: Collection[str], temporal_host: str) 
         if temporal:
             settings = settings.with_embedded_temporal(temporal.address)
         running = await stack.enter_async_context(running_parts(settings, parts, redactor))
+        if _is_real(settings):
+            with suppress(OSError):  # With a Temporal of one's own there may be no data folder.
+                (settings.okayed_data_dir / REAL_RUNS).touch()
         _announce(temporal, running.places)
         await fail_once_lost(settings, running.client)
 
 
 def _wants_ui(settings: Settings) -> bool:
-    """The Web UI can approve anything, so by default it is on only while nothing real is connected."""
+    """The Web UI can approve anything, so by default it is on only until something real is connected."""
     if settings.temporal_ui is not None:
         return settings.temporal_ui
-    return not (settings.slack_bot_token or settings.okayed_config.exists())
+    return not (_is_real(settings) or os.path.exists(settings.okayed_data_dir / REAL_RUNS))
+
+
+def _is_real(settings: Settings) -> bool:
+    return bool(settings.slack_bot_token) or os.path.exists(settings.okayed_config)
 
 
 def _announce(temporal: EmbeddedServer | None, places: dict[str, str]) -> None:

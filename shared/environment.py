@@ -16,7 +16,7 @@ def load_environment(*, any_case: Collection[str] = ()) -> dict[str, str]:
     The lower-case names in `any_case` are found however they were typed, and returned in upper case.
     """
     merged: dict[str, str] = {}
-    for layer in (_read(Path(".env")), _read(Path(".env.local")), os.environ):
+    for layer in (read_env_file(Path(".env")), read_env_file(Path(".env.local")), os.environ):
         for typed, value in layer.items():
             name = typed.upper() if typed.lower() in any_case else typed
             if value or name not in merged:
@@ -24,7 +24,8 @@ def load_environment(*, any_case: Collection[str] = ()) -> dict[str, str]:
     return merged
 
 
-def _read(path: Path) -> Mapping[str, str]:
+def read_env_file(path: Path) -> Mapping[str, str]:
+    """Empty if there is no such file."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except (FileNotFoundError, IsADirectoryError):  # A virtual environment is often called .env.

@@ -7,7 +7,7 @@ from shared.model.contract import Signal
 
 
 class OverLimit(UserError):
-    """Said once, and then not again for as long as the person keeps it up."""
+    """Said only now and then, so that a flood of clicks is not answered by a flood of messages."""
 
 
 @dataclass

@@ -54,7 +54,7 @@ class SlackContext:
     addressed: Recent[bool] = field(default_factory=Recent)
     sent: Recent[bool] = field(default_factory=Recent)  # By (run, request id).
     allowances: Recent[Allowance] = field(default_factory=Recent)
-    over_limit_at: Recent[float] = field(default_factory=Recent)  # By person.
+    over_limit_at: Recent[float] = field(default_factory=Recent)  # When told, by person and limit.
     _said: Recent[bool] = field(default_factory=Recent)
     _turns: WeakValueDictionary[Hashable, asyncio.Lock] = field(default_factory=WeakValueDictionary)
 
@@ -67,7 +67,7 @@ class SlackContext:
         return f"<@{self.workspace.bot_user_id}>"
 
     def first_time(self, *key: Hashable) -> bool:
-        """Keeps a redelivery from repeating a private remark."""
+        """For what must happen once, such as a private remark that a redelivery would repeat."""
         said = self._said.get(key)
         self._said.put(key, True)
         return not said

@@ -20,7 +20,7 @@ from shared.slack.names import named
 
 UNUSABLE = "That cannot be used:"
 PREVIEW_CHARS = 300
-QUIET_SECONDS = 600  # Someone who was over a limit is told again only after a break this long.
+QUIET_SECONDS = 30  # Between telling someone that they are over a limit, and telling them again.
 # Leaves room for the reason, so that the longest text fits the five uses of a response URL.
 RETURNED_WEIGHT = 8_400
 
@@ -63,10 +63,10 @@ class Interaction:
 
     async def report(self, error: Exception) -> None:
         if isinstance(error, OverLimit):
-            before = self.context.over_limit_at.get(self.user)
-            self.context.over_limit_at.put(self.user, now := monotonic())
-            if before is not None and now - before < QUIET_SECONDS:
+            told_at = self.context.over_limit_at.get(key := (self.user, error.args))
+            if told_at is not None and monotonic() - told_at < QUIET_SECONDS:
                 return
+            self.context.over_limit_at.put(key, monotonic())
         await self.refuse(worded(error))
 
     async def refuse(self, reason: str) -> None:

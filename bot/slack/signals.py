@@ -11,7 +11,7 @@ from time import monotonic
 
 from bot.slack.allowance import Allowance
 from bot.slack.interaction import Interaction
-from shared.model.contract import Cancel, Resolution, Signal, Verdict, Vote
+from shared.model.contract import Cancel, Decision, Signal, Verdict
 from shared.temporal.errors import NoWorker, TemporalDown
 
 PER_MINUTE = 300
@@ -26,6 +26,7 @@ TOO_MANY_REFUSED = (
     "did not pass this one on. While that is so, I will pass on one every two hours and ignore the rest. "
     "Ask the requester or an approver to do it."
 )
+_BUTTON = {"card", "revision", "approved", "pause", "choice"}
 
 
 def keep_pace(interaction: Interaction, *, cancels: bool = False) -> None:
@@ -39,6 +40,8 @@ async def send(interaction: Interaction, run: str, signal: Signal) -> None:
     if context.sent.get((run, signal.request_id)):
         return  # The run would ignore it, but its history would still grow.
     allowance = context.allowances.keep(key, Allowance(REFUSALS, SECONDS_PER_REFUSAL, TOO_MANY_REFUSED))
+    if isinstance(signal, Decision) and context.first_time(*key, signal.model_dump_json(include=_BUTTON)):
+        allowance.give_back()  # Impatience with one card must not cost them their vote on the next.
     if not allowance.has_room(arrived := monotonic()):
         async with context.turn(*key):
             if allowance.judged_at <= arrived:  # Those who arrive together share one look.
@@ -66,7 +69,7 @@ async def _give_back_accepted(interaction: Interaction, run: str, allowance: All
         if verdict := await verdict_on(interaction, run, signal):
             allowance.unjudged = [other for other in allowance.unjudged if other is not signal]
             if verdict.accepted:  # A decision also makes up for the second half of a double click.
-                allowance.give_back(2 if isinstance(signal, Vote | Resolution) else 1)
+                allowance.give_back(2 if isinstance(signal, Decision) else 1)
 
     await asyncio.gather(*map(look_at, allowance.unjudged))
     allowance.judged_at = monotonic()

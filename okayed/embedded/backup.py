@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 from typing import NamedTuple
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, is_zipfile
 
@@ -121,21 +122,16 @@ async def restore(settings: Settings, file: Path) -> Restored:
     data_dir = settings.okayed_data_dir
     staging = data_dir / STAGING
     with _explaining(f"{file} was not restored"), claim(data_dir) as live:
-        await _stop_orphan(Folder(staging.resolve() / "temporal"))
         shutil.rmtree(staging, ignore_errors=True)
         try:
             manifest, open_ids = _unpack(file, staging)
             open_runs = await _mark_staged(settings, staging, open_ids)
-            await _stop_orphan(live)
+            if orphan := live.orphan():
+                await kill_orphan(orphan)
             with claim(staging):  # Its lock moves into place with it.
                 return Restored(manifest.made_at, open_runs, _swap(staging, data_dir))
         finally:
             shutil.rmtree(staging, ignore_errors=True)
-
-
-async def _stop_orphan(folder: Folder) -> None:
-    if orphan := folder.orphan():
-        await kill_orphan(orphan)
 
 
 def _unpack(file: Path, staging: Path) -> tuple[Manifest, dict[str, list[str]]]:
@@ -175,12 +171,24 @@ async def _mark_staged(settings: Settings, staging: Path, open_ids: dict[str, li
         port = free.getsockname()[1]
     apart = settings.model_copy(update={"okayed_data_dir": staging, "okayed_temporal_port": port})
     marked = []
-    async with embedded_temporal(apart, ui=False) as server:
-        for namespace, ids in open_ids.items():
-            there = apart.with_embedded_temporal(server.address)
-            client = await connect(there.model_copy(update={"temporal_namespace": namespace}))
-            marked += await mark(Runs(client, settings.temporal_task_queue), ids)
+    with _ending_with_us(Folder(staging / "temporal")):
+        async with embedded_temporal(apart, ui=False) as server:
+            for namespace, ids in open_ids.items():
+                there = apart.with_embedded_temporal(server.address)
+                client = await connect(there.model_copy(update={"temporal_namespace": namespace}))
+                marked += await mark(Runs(client, settings.temporal_task_queue), ids)
     return marked
+
+
+@contextmanager
+def _ending_with_us(folder: Folder) -> Iterator[None]:
+    """Nothing else would stop this server. However this process dies, the pipe closes and `read` returns."""
+    script = ["/bin/sh", "-c", 'read _; kill -9 "$(cat "$0")"', str(folder.pid_file)]
+    with Popen(script, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True) as guard:
+        try:
+            yield
+        finally:
+            guard.kill()
 
 
 async def mark(runs: Runs, ids: Iterable[str]) -> list[str]:

@@ -39,6 +39,7 @@ async def test_after_kill_9_the_old_button_works_and_nothing_is_posted_twice(pro
     )  # Root, plan, answer.
     assert (processes.folder / "data/scratch/CHANGELOG").read_text() == "Released 1.4.2\n"
 
+    assert "Web UI" in second.output
     children = psutil.Process(second.pid).children()
     assert await second.stop(SIGINT) == 0
     assert children
@@ -61,6 +62,10 @@ async def test_a_server_that_dies_during_a_write_is_started_again_to_record_it(p
     await slack.wait_for_message("Receipt")
     assert [tool for tool, _ in tools.calls()] == ["migrate", "announce"]
     assert "is started again" in okayed.output
+
+    await okayed.stop()
+    (processes.folder / "okayed.toml").unlink()
+    assert "Web UI" not in (await processes.serve("temporal")).output  # The runs are still real ones.
 
 
 @pytest.mark.parametrize(

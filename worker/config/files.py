@@ -3,12 +3,10 @@
 import re
 import tomllib
 from collections import Counter
-from io import StringIO
 from pathlib import Path
 from typing import Any
 
 import rapidjson
-from dotenv.parser import parse_stream
 
 from shared.errors import UserError
 
@@ -32,16 +30,6 @@ def read_json(path: Path) -> Any:
             line = text.encode().count(b"\n", 0, int(found[1])) + 1
             cause = f"{found[2]} (at line {line})"
         raise _syntax_error(path, "JSON", cause, text) from None
-
-
-def read_env(path: Path) -> dict[str, str]:
-    values = {}
-    for binding in parse_stream(StringIO(text := _read(path))):
-        if binding.error:
-            raise _syntax_error(path, "NAME=value text", f"see line {binding.original.line}", text)
-        if binding.key and binding.value is not None:
-            values[binding.key] = binding.value
-    return values
 
 
 class _Decoder(rapidjson.Decoder):

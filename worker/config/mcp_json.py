@@ -8,7 +8,7 @@ from typing import Any
 
 from shared.errors import UserError
 from worker.config.fields import matches, suggest
-from worker.config.files import COMMENT_KEYS, read_env, read_json
+from worker.config.files import COMMENT_KEYS, read_json
 from worker.config.variables import Variables, workspace_of
 
 Table = dict[str, Any]
@@ -16,16 +16,21 @@ Table = dict[str, Any]
 # Our keys, by the names that other programs use.
 _OURS = (
     {key: key for key in ("command", "args", "env", "envFile", "cwd", "url", "headers")}
-    | dict.fromkeys(("serverUrl", "httpUrl"), "url")
+    | dict.fromkeys(("serverUrl", "httpUrl", "baseUrl"), "url")
+    | {"working_directory": "cwd"}
     | dict.fromkeys(("disabledTools", "disabled_tools", "excludeTools", "hide"), "hide")
     | dict.fromkeys(("includeTools", "enabledTools", "enabled_tools", "allowedTools", "tools"), "only")
 )
 _OFF_WHEN = {"disabled": True, "enabled": False, "isActive": False}
 # These describe a server, or say how the other program itself reaches it, waits for it and asks its user.
 _DECIDE_NOTHING = {
-    *("name", "id", "title", "description", "comment", "icon", "version", "gallery", "source", "tags"),
-    *("type", "transport", "transportType", "auth", "oauth", "dev", "watchPaths"),
-    *("timeout", "initTimeout", "networkTimeout", "autoApprove", "alwaysAllow", "trust"),
+    *("name", "displayName", "id", "title", "description", "comment", "note", "notes", "version", "tags"),
+    *("icon", "iconPath", "logoUrl", "provider", "providerUrl", "reference", "homepage"),
+    *("gallery", "fromGalleryId", "source", "registry", "registryUrl", "installSource", "installedAt"),
+    *("type", "transport", "transportType", "auth", "authProviderType", "oauth", "oauthScopes"),
+    *("dev", "watchPaths", "alwaysLoad", "autoStart", "start_on_launch"),
+    *("timeout", "initTimeout", "networkTimeout", "longRunning"),
+    *("autoApprove", "alwaysAllow", "disabledAutoApproveTools", "trust", "isTrusted", "trustedAt"),
 }
 # Restrictions that stand outside the servers' entries, in terms that only the other program knows.
 _FOREIGN = (
@@ -92,9 +97,8 @@ def _table(entry: Table) -> Table:
 def _expanded(table: Table, where: str, folder: Path, variables: Variables) -> Table:
     table = variables.expand_tool(table, where, folder)
     if (named := table.pop("envFile", None)) and "command" in table:
-        values = read_env(workspace_of(folder) / os.path.expanduser(str(named)))
-        for name, value in values.items():
-            variables.note(name, value)
+        path = workspace_of(folder) / os.path.expanduser(str(named))
+        values = variables.from_file(path, f"{where}.envFile")
         if isinstance(env := table.get("env", {}), dict):
             table["env"] = values | env
     return table

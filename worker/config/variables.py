@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from shared.environment import read_env_file
+from shared.settings import is_setting
 from worker.config import placeholders
 from worker.config.tools import Command, Server
 
@@ -60,6 +62,19 @@ class Variables:
                 (folder if "cwd" in table else workspace) / os.path.expanduser(cwd)
             )
         return expanded
+
+    def from_file(self, path: Path, where: str) -> dict[str, str]:
+        """An `envFile` is often okayed's own .env, whose tokens and keys are not for a server."""
+        if not path.is_file():
+            self.problems.append(f"{where}: there is no file {path}. Create it, or remove the key.")
+        values = {
+            name: value
+            for name, value in read_env_file(path).items()
+            if not (is_setting(name) and value == self._environment.get(name))
+        }
+        for name, value in values.items():
+            self.note(name, value)
+        return values
 
     def note_literals(self, tool: Server | Command) -> None:
         words = tool.run if isinstance(tool, Command) else [*tool.args, tool.url or ""]

@@ -8,13 +8,13 @@ from zipfile import ZipFile
 import pytest
 
 from okayed.embedded import embedded_temporal
-from okayed.embedded.backup import DATABASE, MANIFEST, back_up, restore
-from okayed.embedded.folder import claim
+from okayed.embedded.backup import DATABASE, MANIFEST, STAGING, back_up, restore
+from okayed.embedded.folder import Folder, claim
 from shared.errors import UserError
 from shared.model.contract import WORKFLOW
 from shared.settings import Settings
 from shared.temporal.connection import connect
-from tests.support.temporal import free_port
+from tests.support.temporal import eventually, free_port
 
 
 def settings_in(folder):
@@ -61,6 +61,15 @@ async def test_restore_marks_open_runs_that_the_index_lacks_and_keeps_what_was_t
     assert {path.name for path in data.iterdir()} == {"temporal", "notes", restored.moved_to.name}
     assert (data / "notes").read_text() == "then"
     assert {path.stat().st_mode & 0o777 for path in (backup, data / "notes", data / DATABASE)} == {0o600}
+
+
+async def test_a_restore_that_is_killed_leaves_no_server_running(backup, processes):
+    staged = Folder(processes.folder.resolve() / "data" / STAGING / "temporal")
+    restoring = await processes.serve("restore", str(backup), wait=False)
+    await eventually(staged.orphan)
+    await restoring.kill()
+    await eventually(lambda: not staged.orphan())
+    assert not (processes.folder / "data" / DATABASE).exists()
 
 
 def repacked(change):

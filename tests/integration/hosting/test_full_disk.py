@@ -58,6 +58,16 @@ async def test_a_full_disk_is_logged_and_fails_readiness_until_there_is_room(pro
             await server.kill()
 
 
+@pytest.mark.usefixtures("_small_disk")
+async def test_doctor_names_a_full_disk(processes):
+    program, *mounting = ON_A_SMALL_DISK
+    script = 'head -c 7000000 /dev/zero > data/filler && exec "$0" doctor --json'
+    doctor = await processes.run(*mounting, "sh", "-c", script, OKAYED, program=program)
+    disk = next(check for check in json.loads(doctor.out)["checks"] if check["check"] == "disk")
+    assert disk["result"] == "fail"
+    assert f"{processes.env['OKAYED_DATA_DIR']} is full" in disk["detail"]
+
+
 def test_the_playgrounds_state_is_made_whole_once_there_is_room(tmp_path):
     journal, texts = Journal(path := tmp_path / "state"), {key: key * 700_000 for key in "abc"}
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)

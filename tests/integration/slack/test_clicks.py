@@ -144,6 +144,21 @@ async def test_nobody_fills_a_runs_history_and_honest_use_goes_on(stack):
     assert sum("did not pass" in message.text for message in slack.guest.ephemerals) == 1
 
 
+async def test_impatience_with_one_card_does_not_cost_a_vote_on_the_next(stack):
+    app = await stack()
+    requester = app.slack.requester
+    card, run = await started(app)
+    await requester.click(card, "Reject")
+    await requester.wait_for_modal()
+    await requester.submit("Shorter")
+    await app.slack.wait_for_message("Revision 2", button="Approve", under=card)
+    for _ in range(REFUSALS + 5):
+        await requester.click(card, "Approve")
+    await requester.wait_for_ephemeral("did not pass this one on")
+    await requester.click(await app.slack.wait_for_message(button="Approve", under=card), "Approve")
+    assert (await closed(app, run)).status == "completed"
+
+
 async def test_what_a_run_accepts_is_not_held_against_anyone(stack):
     app = await stack()
     card, run = await started(app)

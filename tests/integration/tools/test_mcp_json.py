@@ -27,6 +27,7 @@ def load(tmp_path):
         ({"includeTools": []}, "", []),
         ({"includeTools": None, "disabledTools": [], "enabled": True, "sandboxEnabled": False}, "", TOOLS),
         ({"tools": ["*"], "type": "local", "timeout": 60, "_note": "ours"}, "", TOOLS),
+        ({"fromGalleryId": "db", "alwaysLoad": True, "start_on_launch": True, "baseUrl": ""}, "", TOOLS),
         ({"tools": ["*"], "allowedTools": ["get", "put"], "excludeTools": ["put"]}, "", ["get"]),
         ({"disabledTools": ["put"], "excludeTools": ["drop"]}, "", ["get"]),
         ({"disabledTools": ["put"]}, 'hide = "drop"', ["get"]),
@@ -63,7 +64,7 @@ def test_a_server_that_is_switched_off_stays_off(load, entry, top):
         ({"sandboxEnabled": True}, {}, "db.sandboxEnabled: okayed has no sandbox"),
         ({"url": "https://a.example", "httpUrl": "https://b.example"}, {}, "two addresses"),
         ({"args": ["${config:db.mode}"]}, {}, r"only an editor can fill in \$\{config:db.mode\}"),
-        ({"envFile": "absent.env"}, {}, "Cannot read .*absent.env"),
+        ({"envFile": "absent.env"}, {}, "db.envFile: there is no file .*absent.env"),
         ({}, {"permissions": {"deny": ["mcp__db__drop"]}}, "permissions.deny is a restriction"),
         ({"text": '{"servers": {"db": {"args": ["-r"], "args": []}}}'}, {}, "'args' is given twice"),
         ({"text": '{\n// é\n"servers": {}\n"inputs": []}'}, {}, r"Missing a comma.*at line 4"),
@@ -105,3 +106,17 @@ def test_a_file_of_vs_code_is_read_as_vs_code_reads_it(load, tmp_path):
     }
     assert config.servers["web"].headers == {"X-Team": "platform-team"}
     assert config.secrets == ["a-long-pin", "a-long-token", "from-the-file"]
+
+
+def test_an_env_file_gives_a_server_none_of_okayeds_own_settings(load, tmp_path):
+    ours = {"SLACK_BOT_TOKEN": "xoxb-ours", "openai_model": "a-long-model", "OPENAI_API_KEY": "shared-key"}
+    in_file = ours | {"DB_NAME": "shop", "API_TOKEN": "the-servers-own"}
+    (tmp_path / ".env").write_text("".join(f"{name}={value}\n" for name, value in in_file.items()))
+    entry = {"envFile": "${workspaceFolder}/.env", "env": {"KEY": "${OPENAI_API_KEY}"}}
+    config = load(entry, environment=ours | {"DB_NAME": "shop"})
+    assert config.servers["db"].env == {
+        "DB_NAME": "shop",
+        "API_TOKEN": "the-servers-own",
+        "KEY": "shared-key",
+    }
+    assert config.secrets == ["shared-key", "the-servers-own"]

@@ -1,75 +1,40 @@
-"""Every setting: the environment, then `.env.local`, then `.env`, then these defaults."""
+"""Every setting, with its default."""
 
-import base64
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 from urllib.parse import unquote, urlsplit
 
 from platformdirs import user_data_path
 from pydantic import (
-    AfterValidator,
     BaseModel,
-    BeforeValidator,
     Field,
     JsonValue,
     SecretStr,
-    ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 from pydantic_core import from_json
-from pydantic_settings import BaseSettings, EnvSettingsSource, InitSettingsSource
 
-from shared.environment import load_environment
 from shared.errors import UserError
-from shared.temporal.variables import CA, CERT, HEADER_PREFIX, KEY, Pem, profile_variables
-from shared.wire import problems
+from shared.settings.values import (
+    Header,
+    HeaderValue,
+    LogLevel,
+    Port,
+    Token,
+    Url,
+    UserPath,
+    decoded_keys,
+    listed,
+    named_tokens,
+    reveal,
+)
+from shared.temporal.variables import CA, CERT, KEY, Pem
 
-MAKE_A_KEY = "openssl rand -base64 32"
 _REMOTE_ONLY = ("temporal_api_key", "temporal_tls", "temporal_grpc_meta")
-
-
-def _web_address(value: str) -> str:
-    if not re.fullmatch(r"(?i)https?://[^\s/]+\S*", value):
-        raise ValueError("Give a whole address that starts with http:// or https://")
-    return value
-
-
-def _one_word(secret: SecretStr) -> SecretStr:
-    if not re.fullmatch(r"[!-~]+", secret.get_secret_value()):
-        raise ValueError(
-            "It has a space, a curly quote or another character that no token has. Paste it again"
-        )
-    return secret
-
-
-def _one_line(secret: SecretStr) -> SecretStr:
-    if not re.fullmatch(r"[ -~]+", secret.get_secret_value()):
-        raise ValueError("A header is one line of ASCII. Paste it again")
-    return secret
-
-
-def _user_path(path: Path) -> Path:
-    if not str(path).isprintable():
-        raise ValueError(
-            "It has a no-break space, a line break or another invisible character. Type it again"
-        )
-    return Path(os.path.expanduser(path))
-
-
-Port = Annotated[int, Field(ge=0, le=65535)]
-Url = Annotated[str, AfterValidator(_web_address)]
-Token = Annotated[SecretStr, AfterValidator(_one_word)]
-Header = Annotated[str, Field(pattern=r"^[a-z0-9.-]+$")]
-HeaderValue = Annotated[SecretStr, AfterValidator(_one_line)]
-UserPath = Annotated[Path, AfterValidator(_user_path)]
-LogLevel = Annotated[
-    Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"],
-    BeforeValidator(lambda level: "WARNING" if str(level).upper() == "WARN" else str(level).upper()),
-]
 
 
 class Settings(BaseModel, hide_input_in_errors=True, extra="forbid"):
@@ -127,7 +92,7 @@ class Settings(BaseModel, hide_input_in_errors=True, extra="forbid"):
     )
     temporal_ui: bool | None = Field(
         default=None,
-        description="Serve the embedded Web UI. Unset, it is on with no Slack tokens and no okayed.toml.",
+        description="Serve the embedded Web UI. Unset, it is on until Slack or okayed.toml is first used.",
     )
 
     log_level: LogLevel = Field(default="INFO", description="DEBUG, INFO, WARNING, ERROR or CRITICAL.")
@@ -214,7 +179,7 @@ class Settings(BaseModel, hide_input_in_errors=True, extra="forbid"):
 
     @property
     def temporal_headers(self) -> dict[str, str]:
-        return {name: _reveal(value) for name, value in (self.temporal_grpc_meta or {}).items()}
+        return {name: reveal(value) for name, value in (self.temporal_grpc_meta or {}).items()}
 
     def pem(self, names: Pem) -> dict[str, Path | SecretStr]:
         """A certificate or key, by each variable that gives it."""
@@ -243,7 +208,7 @@ class Settings(BaseModel, hide_input_in_errors=True, extra="forbid"):
     @property
     def slack_mode(self) -> Literal["none", "socket", "http"]:
         """How Slack's events arrive. Checked only when read, since a lone worker needs just the bot token."""
-        bot, app = _reveal(self.slack_bot_token), _reveal(self.slack_app_token)
+        bot, app = reveal(self.slack_bot_token), reveal(self.slack_app_token)
         if not (bot or app or self.slack_signing_secret):
             return "none"
         if bot.startswith("xapp-") and app.startswith("xoxb-"):
@@ -278,19 +243,19 @@ class Settings(BaseModel, hide_input_in_errors=True, extra="forbid"):
     @property
     def api_tokens(self) -> dict[str, str]:
         """Each REST token's secret, by the name that approval rules know it by."""
-        return _named_tokens(_reveal(self.api_token)) if self.api_token else {}
+        return named_tokens(reveal(self.api_token)) if self.api_token else {}
 
     @property
     def encryption_keys(self) -> list[bytes]:
-        return _keys(_reveal(self.okayed_encryption_keys)) if self.okayed_encryption_keys else []
+        return decoded_keys(reveal(self.okayed_encryption_keys)) if self.okayed_encryption_keys else []
 
     def secrets(self) -> list[str]:
         """Every secret value, for redaction."""
-        whole = [_reveal(value) for _, value in self if isinstance(value, SecretStr)]
+        whole = [reveal(value) for _, value in self if isinstance(value, SecretStr)]
         passwords = [
             unquote(urlsplit(url or "").password or "") for url in (self.openai_base_url, self.slack_api_url)
         ]
-        parts = [*self.api_tokens.values(), *_listed(_reveal(self.okayed_encryption_keys))]
+        parts = [*self.api_tokens.values(), *listed(reveal(self.okayed_encryption_keys))]
         # A header's last word is the secret of `Bearer SECRET`. A namespace is none, and is often sent too.
         headers = (value for value in self.temporal_headers.values() if value != self.temporal_namespace)
         parts += (value.rpartition(" ")[2] for value in headers)
@@ -328,9 +293,9 @@ class Settings(BaseModel, hide_input_in_errors=True, extra="forbid"):
     @field_validator("api_token", "okayed_encryption_keys")
     @classmethod
     def _can_be_parsed(cls, value: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
-        parse = _named_tokens if info.field_name == "api_token" else _keys
+        parse = named_tokens if info.field_name == "api_token" else decoded_keys
         if value:
-            parse(_reveal(value))
+            parse(reveal(value))
         return value
 
     @model_validator(mode="after")
@@ -348,74 +313,3 @@ class Settings(BaseModel, hide_input_in_errors=True, extra="forbid"):
                     f"{name.upper()} is for your own Temporal. Set TEMPORAL_ADDRESS too, or unset it"
                 )
         return self
-
-
-class _Loaded(BaseSettings, Settings, enable_decoding=False):
-    @classmethod
-    def settings_customise_sources(
-        cls, *_: object, **__: object
-    ) -> tuple[EnvSettingsSource, InitSettingsSource]:
-        # The library's own reader of .env would expand `${...}` inside secrets and skip unreadable lines.
-        source, given = EnvSettingsSource(cls), _variables()
-        source.env_vars = {name.lower(): text for name, text in given.items()}
-        headers = {
-            name.removeprefix(HEADER_PREFIX).lower().replace("_", "-"): text
-            for name, text in given.items()
-            if name.startswith(HEADER_PREFIX)
-        }
-        return source, InitSettingsSource(cls, {"temporal_grpc_meta": headers} if headers else {})
-
-
-def _variables() -> dict[str, str]:
-    typed = load_environment(any_case=Settings.model_fields)
-    given = {name.upper(): text.strip() for name, text in typed.items() if text.strip()}
-    given = profile_variables(given) | given
-    about_tls = [name for name in given if name.startswith(("TEMPORAL_TLS", "TEMPORAL_API_KEY"))]
-    known = [name for name in about_tls if name.lower() in Settings.model_fields]
-    if "TEMPORAL_ADDRESS" in given and about_tls and not known:
-        raise UserError(
-            f"{about_tls[0]} is not one of okayed's settings, so TLS would be off. "
-            "Correct its name (.env.example lists them), or set TEMPORAL_TLS to true or false."
-        )
-    return given
-
-
-def load_settings() -> Settings:
-    try:
-        return Settings.model_construct(**_Loaded().model_dump(exclude_unset=True))
-    except ValidationError as error:
-        lines = [
-            f"{key.upper()}: {why}" if key else why
-            for (key, why), detail in zip(problems(error), error.errors(), strict=True)
-            if detail["type"] != "default_factory_not_called"  # Only an echo of another error.
-        ]
-        where = "Settings come from the environment, .env.local and .env."
-        raise UserError(".\n".join([*lines, where])) from None
-
-
-def _reveal(secret: SecretStr | None) -> str:
-    return secret.get_secret_value() if secret else ""
-
-
-def _listed(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",") if item.strip()]
-
-
-def _named_tokens(text: str) -> dict[str, str]:
-    if ":" not in text and "," not in text:
-        text = f"default:{text}"
-    pairs = [re.fullmatch(r"([\w.-]+)\s*:\s*([!-~]+)", item) for item in _listed(text)]
-    if not pairs or not all(pairs):
-        raise ValueError("Give one secret, or name:secret,name:secret, in ASCII with no space in a secret")
-    tokens = {pair[1]: pair[2] for pair in pairs if pair}
-    # One secret under two names would be two votes.
-    if len(set(tokens.values())) < len(pairs):
-        raise ValueError("Give each token its own name and its own secret")
-    return tokens
-
-
-def _keys(text: str) -> list[bytes]:
-    keys = _listed(text)
-    if not keys or not all(re.fullmatch(r"[A-Za-z0-9+/_-]{43}=?", key) for key in keys):
-        raise ValueError(f"Each key must be 32 bytes in base64. Make one with `{MAKE_A_KEY}`")
-    return [base64.urlsafe_b64decode(key.rstrip("=") + "=") for key in keys]
