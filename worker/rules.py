@@ -13,6 +13,7 @@ from shared.model.record import Record
 from shared.slack.client import SLACK_FAILURES
 from shared.slack.directory import Directory
 from shared.temporal.runs import Runs
+from worker.agent.earlier_run import askers_in_format_1, attempts_of
 from worker.tools.registry import Registry
 from worker.tools.tool import CallRefused
 from worker.workflow.jobs import Rules, Terms, ToolCall
@@ -60,13 +61,16 @@ class RulesInForce:
         if why := await self.why_foreign(record.request, record.thread_link):
             raise CallRefused(why)
         rules = await self._of(record)
-        if record.plan and call.step_id in rules.needs and needs_differ(record.plan.steps, rules):
+        steps = [step for step in (record.plan.steps if record.plan else ()) if step.id in rules.needs]
+        if rules.needs.get(call.step_id) and needs_differ(steps, rules):
             raise ApprovalOutdated(rules)
         if why := rules.denied.get(call.step_id):
             raise CallRefused(why)
 
     async def _of(self, record: Record) -> Rules:
-        config = self.registry.config
+        config, asked_by = self.registry.config, {}
+        if record.plan and any(step.writes and not step.rules for step in record.plan.steps):
+            asked_by = askers_in_format_1(await attempts_of(record, self.runs))
         steps = [
             step
             for step in (record.plan.steps if record.plan else ())
@@ -84,11 +88,12 @@ class RulesInForce:
             terms=self.terms(record.request),
             # A tool that is gone keeps its requirements: it pauses the run, and somebody has to answer that.
             needs={
-                s.id: config.approval.needs(s.tool, s.arguments)
+                s.id: config.approval.needs(s.tool, s.arguments) if s.writes else []
                 for s in steps
-                if s.writes and config.source_of(s.tool)
+                if config.source_of(s.tool)
             },
             denied={step.id: why.format(step.tool) for step in steps if step.tool in closed},
+            asked_by=asked_by,
         )
 
     async def tell_open_runs(self) -> None:

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from itertools import count
 
 from pydantic import JsonValue
 
 from shared import limits
 from shared.errors import UserError
 from shared.model.contract import RunbookCall
-from shared.model.plan import MODEL_TOOLS, Effect, Reference, Step, UnboundStep
+from shared.model.plan import MODEL_TOOLS, Effect, Reference, Step, UnboundStep, unused_id
 from worker.config import Config
 from worker.config.fields import suggest
 from worker.config.placeholders import fill, fill_text, text_of
@@ -93,7 +92,7 @@ def not_yet_done(steps: list[Step], finished: list[Step]) -> list[Step]:
             continue
         ids[step.id] = step.id
         if any(done.id == step.id for done in finished):
-            ids[step.id] = next(id for number in count(2) if (id := f"{step.id[:58]}_{number}") not in taken)
+            ids[step.id] = unused_id(step.id, taken)
             taken.add(ids[step.id])
         remaining.append(step.model_copy(update={"id": ids[step.id]}))
     return remaining

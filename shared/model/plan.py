@@ -1,10 +1,11 @@
 """Plans: what a person is shown, and so what may run."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from enum import StrEnum
 from hashlib import blake2b
+from itertools import count
 from typing import Literal
 
 from pydantic import Field, JsonValue
@@ -47,9 +48,8 @@ class Requirement(Wire):
     escalate_after: float | None = None  # Seconds, as is every duration in a plan.
     escalate_to: list[str] = Field(default_factory=list)
     rule: str | None = None  # A label for the rule that asks this; None for the default approvers.
-    excluded: list[str] = Field(
-        default_factory=list
-    )  # With `exclude_requester`: who else asked for the write.
+    # With `exclude_requester`: who else asked for the write.
+    excluded: list[str] = Field(default_factory=list)
 
     def barred(self, requester: str) -> list[str]:
         return [requester, *self.excluded] if self.exclude_requester else []
@@ -99,6 +99,7 @@ class Step(UnboundStep):
     needs: list[Requirement] = Field(default_factory=list)  # At least one on a write.
     rules: str | None = None  # A hash of the rules under which it got `needs`, and was open to the requester.
     asked_by: list[str] = Field(default_factory=list)  # Who asked for this write, besides the requester.
+    unchecked: list[str] = Field(default_factory=list)  # Read tools that gated it once, and no longer do.
 
     @property
     def writes(self) -> bool:
@@ -140,6 +141,11 @@ def difference(old: Revision, new: Revision) -> Difference:
         ],
         removed=[step for step in old.steps if step.id not in after],
     )
+
+
+def unused_id(wanted: str, taken: Collection[str]) -> str:
+    numbered = (f"{wanted[:58]}_{number}" for number in count(2))
+    return next(id for id in numbered if id not in taken) if wanted in taken else wanted
 
 
 def with_dependents(steps: Sequence[Step], ids: Iterable[str]) -> set[str]:

@@ -228,3 +228,8 @@ class Record(Wire):
     def arguments(self, write: Write) -> dict[str, JsonValue]:
         """Exactly what the tool was sent."""
         return self.step(write.revision, write.step_id).arguments | write.copied
+
+    def last_copied(self, step: Step) -> dict[str, JsonValue]:
+        """The values that its references took when this call was last made, under any revision."""
+        tries = [w for w in self.writes if w.step_id == step.id]
+        return next((w.copied for w in tries[::-1] if self.step(w.revision, w.step_id).call == step.call), {})

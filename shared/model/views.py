@@ -137,7 +137,7 @@ class Summary(Wire):
     waiting_for: list[str] = Field(default_factory=list)  # User ids, `@groups` and door names.
     voted: list[str] = Field(default_factory=list)  # Who can add nothing: voters, an excluded requester.
     wanted: list[Wanted] = Field(default_factory=list)  # All of these are needed.
-    named: list[str] = Field(default_factory=list)  # The REST tokens that have been among its approvers.
+    named: list[str] = Field(default_factory=list)  # The REST tokens among its approvers.
     had_trouble: bool = False  # It completed, but not every step succeeded.
     rules: str | None = None  # A hash of the rules that it last heard of.
 

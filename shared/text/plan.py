@@ -5,12 +5,15 @@ from datetime import UTC, datetime
 
 from pydantic import JsonValue
 
-from shared.model.plan import Reference, Requirement, Revision, Step
+from shared.model.plan import Reference, Requirement, Revision, RevisionReason, Step
 from shared.text.reveal import prose_lines, show_value, unmistakable, visible
 
 RESTORE_WARNING = "This run was restored from a backup. It may have gone on since, or been cancelled."
-RETURN_WARNING = "People dropped or skipped this before."
-REPEAT_WARNING = "Repeats a write that has already run, or may have."
+REASONS: dict[RevisionReason, str] = {
+    "adjusted": "The guidance changed no write, so any approvals still count.",
+    "rules": "The approval rules have changed, so earlier approvals no longer count.",
+    "restored": "No approval from before the backup counts.",
+}
 
 
 def count(number: int, noun: str) -> str:
@@ -72,6 +75,15 @@ def conditions(step: Step, named: Callable[[Sequence[str]], str]) -> list[str]:
     )
 
 
+def warnings(revision: Revision, step: Step) -> list[str]:
+    found = {
+        "Repeats a write that has already run, or may have.": step.id in revision.repeats,
+        "People dropped or skipped this before.": step.id in revision.returned,
+        f"An earlier plan first checked {names(step.unchecked)}. This one does not.": bool(step.unchecked),
+    }
+    return [warning for warning, applies in found.items() if applies]
+
+
 def step_details(step: Step) -> list[str]:
     """Every argument, and what the step waits for."""
     lines = argument_lines(step.arguments)
@@ -86,16 +98,14 @@ def step_details(step: Step) -> list[str]:
 
 def revision_lines(revision: Revision, marks: Mapping[str, str] | None = None) -> list[str]:
     """`marks` puts a word in brackets before some steps, by their ids."""
-    lines = quoted(revision.note)
+    lines = [REASONS[revision.reason]] if revision.reason in REASONS else []
+    lines += quoted(revision.note)
     for step in revision.steps:
         lines.append((f"[{marks[step.id]}] " if marks and step.id in marks else "") + step_heading(step))
         if step.id in revision.finished:
             lines.append("    (settled under an earlier revision)")
             continue
-        if step.id in revision.repeats:
-            lines.append(f"    ({REPEAT_WARNING})")
-        if step.id in revision.returned:
-            lines.append(f"    ({RETURN_WARNING})")
+        lines += [f"    ({warning})" for warning in warnings(revision, step)]
         lines += indented(step_details(step), 4)
     return lines
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.compatibility import differences
-from tests.support.slack import ONCALL, RemoteSlack
+from tests.support.slack import ONCALL, SRE_ONE, RemoteSlack
 from tests.support.stack import run_id
 from tests.support.temporal import eventually
 from tests.support.tools import APPROVAL
@@ -25,6 +25,11 @@ steps = [{ tool = "migrate" }, { tool = "announce" }]
 steps = [{ tool = "deploy" }]
 [runbooks.ruled]
 steps = [{ tool = "wipe" }]
+[runbooks.own]
+steps = [{ tool = "purge" }]
+[[approval.rules]]
+tools = ["purge"]
+exclude_requester = true
 """
 NEW_RULE = """
 [[approval.rules]]
@@ -44,7 +49,7 @@ def release(request, tmp_path):
 
 
 async def test_waiting_paused_and_finished_runs_go_on_and_their_old_buttons_work(release, processes, tools):
-    commands = "".join(map(tools.command, ("announce", "migrate", "deploy", "wipe")))
+    commands = "".join(map(tools.command, ("announce", "migrate", "deploy", "wipe", "purge")))
     (processes.folder / "okayed.toml").write_text(APPROVAL + RUNBOOKS + commands)
     old = await processes.serve(PYTHONPATH=str(release))
     slack = RemoteSlack(old.playground_link)
@@ -60,6 +65,11 @@ async def test_waiting_paused_and_finished_runs_go_on_and_their_old_buttons_work
     await slack.click(paused := await start("paused", "migrate"), "Approve", user=ONCALL)
     pause = await slack.wait_for_message(button="Retry", under=paused)
     waiting, ruled = await start("waiting", "deploy"), await start("ruled", "wipe")
+    await slack.click(own := await start("own", "purge"), "Cancel")
+    await slack.click(
+        await slack.wait_for_message(button="Plan again", under=own), "Plan again", user=SRE_ONE
+    )
+    await slack.wait_for_message(button="Approve", under=own)
     audit = await processes.run("audit", run_id(finished), "--json", PYTHONPATH=str(release))
     where = await processes.run(
         "-c", "import bot; print(bot)", program=sys.executable, PYTHONPATH=str(release)
@@ -72,6 +82,8 @@ async def test_waiting_paused_and_finished_runs_go_on_and_their_old_buttons_work
     await slack.wait_for_bot()
     await slack.click(ruled, "Approve", user=ONCALL)
     await slack.wait_for_message("rules have changed", button="Approve", under=ruled)
+    await slack.click(await slack.wait_for_message("Revision 2", button="Approve", under=own), "Approve")
+    await slack.wait_for_message("You asked for one of these writes", under=own)
     assert not differences(
         json.loads(audit.out), json.loads((await processes.run("audit", run_id(finished), "--json")).out)
     )

@@ -7,6 +7,7 @@ import pytest
 from shared.model.audit import audit_of
 from shared.model.contract import RunbookCall
 from shared.model.record import Progress
+from shared.text.plan import revision_lines
 from tests.support.rules import TWO_SRES, Run, read, think, write
 from worker.workflow.jobs import Background, EarlierCall, StepReport, StepResult
 from worker.workflow.state import NextAction, snapshots
@@ -30,6 +31,76 @@ def test_a_finished_check_runs_again_before_the_write_that_it_gates(after):
     run.finish("fresh", ok=False)
     assert (run.ordered, run.status) == (["wipe"], "failed")
     assert run.record.ending.reason.startswith("Step 1 (check) failed")
+
+
+def after_a_failed_wipe(check_passed=True):
+    """The run wants a new plan. Its check has passed, or has yet to be run again."""
+    run = Run(look("fresh"), write("wipe", "fresh"))
+    run.approve()
+    run.finish("fresh")
+    run.wrote("failed")
+    run.resolve("replan")
+    if not check_passed:
+        run.plan(write("wipe"))
+        run.reject()
+    return run
+
+
+def gates(run):
+    return {step.id: step.after for step in run.record.plan.remaining}
+
+
+@pytest.mark.parametrize("check_passed", [True, False])
+@pytest.mark.parametrize("target", ["wipe", "another"])
+def test_a_planner_cannot_leave_out_the_check_of_a_write_or_of_its_replacement(check_passed, target):
+    run = after_a_failed_wipe(check_passed)
+    run.plan(write("new", arguments={"target": target}))
+    assert gates(run) == {"fresh": [], "new": ["fresh"]}
+
+
+def test_a_check_is_not_forced_on_another_tool_or_kept_beside_its_own_replacement():
+    other_tool, other_host = after_a_failed_wipe(), after_a_failed_wipe()
+    other_tool.plan(write("undo").model_copy(update={"tool": "rollback"}))
+    other_host.plan(look("db2"), write("wipe2", "db2"))
+    assert (gates(other_tool), gates(other_host)) == ({"undo": []}, {"db2": [], "wipe2": ["db2"]})
+
+
+@pytest.mark.parametrize("may_use", [True, False])
+def test_plan_again_puts_a_failed_check_back_after_the_repair_or_else_notes_its_loss(may_use):
+    run = Run()
+    check = StepReport(step=look("s1"), progress=Progress(status="failed", not_run=not may_use))
+    wipe = StepReport(step=write("wipe", "s1"), progress=Progress(status="blocked"))
+    run.state.recall(Background(unfinished=[check, wipe]))
+    run.plan(write("s1"), write("wipe"))
+    assert gates(run) == ({"s1": [], "s1_2": ["s1"], "wipe": ["s1_2"]} if may_use else {"s1": [], "wipe": []})
+    assert run.record.plan.steps[-1].unchecked == ([] if may_use else ["check"])
+
+
+def test_people_can_do_away_with_a_check_and_each_later_plan_says_so():
+    run = Run(look("fresh"), write("wipe", "fresh"))
+    run.guide("Don't check")
+    run.plan(write("wipe"))
+    run.reject()
+    run.plan(write("wipe"))
+    assert gates(run) == {"wipe": []}
+    assert "(An earlier plan first checked check. This one does not.)" in str(revision_lines(run.record.plan))
+
+
+def test_guidance_that_changes_no_write_leaves_it_behind_its_finished_check():
+    run = Run(look("fresh"), write("a", "fresh"), write("b", "fresh"))
+    run.approve()
+    run.finish("fresh")
+    run.guide("Check health afterwards")
+    run.wrote()
+    run.plan(write("b"), look("health", "b"))
+    assert (gates(run), run.ordered) == ({"b": ["fresh"], "health": ["b"]}, ["a", "b"])
+
+
+def test_guidance_that_the_budget_has_no_room_for_is_not_passed_over():
+    run = Run(write("a"), look("table", "a"), max_revisions=1)
+    run.guide("Don't read that table")
+    run.plan(write("a"))
+    assert "Raise [budget] revisions" in run.record.ending.reason
 
 
 def test_a_check_that_gated_only_a_finished_write_stays_finished():
@@ -134,6 +205,16 @@ def test_a_read_whose_tool_is_missing_pauses_the_run_and_can_be_retried():
     run.resolve("retry")
     run.finish("fresh")
     assert run.ordered == ["wipe"]
+
+
+@pytest.mark.parametrize("by", ["UONCALL", "api:anonymous"])
+def test_a_paused_read_that_no_write_waits_for_is_answered_by_anyone_who_may_steer(by):
+    run = Run(look("table"), requester="api:anonymous")
+    run.approve()
+    run.state.finish_repeatable(
+        *run.reading.pop("table"), StepResult(ok=False, not_run=True, output=""), run.now
+    )
+    assert [run.resolve("retry", each).accepted for each in ("USTRANGER", by)] == [False, True]
 
 
 def test_after_a_restore_nothing_is_written_until_it_is_approved_afresh():

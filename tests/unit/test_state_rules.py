@@ -62,6 +62,34 @@ def test_a_retry_goes_by_the_new_rules():
     assert run.ordered == ["a", "a"]
 
 
+def test_rules_that_come_during_a_write_decide_who_answers_its_pause():
+    run = Run(read("fresh"), write("a", "fresh"))
+    run.approve()
+    run.finish("fresh")
+    change_rules(run, a=[LEADS])
+    run.wrote("unknown")
+    # The check is not taken for allowed: it had finished, so the rules did not look at it.
+    assert (run.ask.kind, run.ask.needs, run.record.plan.steps[0].rules) == ("unknown", [LEADS], None)
+    assert run.resolve("done", "UONCALL").code == "forbidden"
+
+
+def test_a_run_whose_plan_moved_on_before_the_rules_came_is_still_listed_as_not_told():
+    run = Run(write("a"), write("b"))
+    late = rules(run, a=[LEADS], b=[LEADS])
+    run.reject(drop=["b"])
+    run.state.apply_rules(late, run.now)
+    assert summary_of(run.state).rules == "first"
+
+
+def test_those_whom_new_rules_remove_during_planning_can_no_longer_steer_or_reach_the_run():
+    run = Run(write("a", needs=[Requirement(approvers=["@sre", "api:old"])]))
+    run.reject()
+    run.wait(1)
+    change_rules(run, a=[LEADS])
+    run.plan(write("a", needs=[LEADS]))
+    assert (run.cancel("USRE1").code, summary_of(run.state).concerns("api:old")) == ("forbidden", False)
+
+
 def guarded(id="a", target="old"):
     return write(id, needs=[SECOND_PERSON], arguments={"target": target})
 
@@ -89,6 +117,16 @@ def test_they_stay_excluded_when_someone_else_changes_that_write_further():
     run.wait(1)
     run.guide("And the newest")
     run.plan(guarded("renamed", "newest"))
+    assert not run.approve("USRE1").accepted
+
+
+@pytest.mark.parametrize("first", ["done", "pending"])
+def test_whoever_asks_for_a_write_a_second_time_cannot_approve_that(first):
+    run = Run(guarded(), guarded("b", "other"))
+    run.approve("USRE2")
+    run.guide("Do it once more", by="USRE1")
+    run.wrote("done" if first == "done" else "held")
+    run.plan(*([] if first == "done" else [guarded()]), guarded("again"))
     assert not run.approve("USRE1").accepted
 
 

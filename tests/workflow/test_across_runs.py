@@ -4,7 +4,7 @@ import pytest
 
 from okayed.playground.sample import ONCALL_GROUP
 from shared.model.contract import Actor, RunbookCall, SignalName, SlackOrigin, Vote
-from tests.support.model import plan, step
+from tests.support.model import plan, reference, step
 from tests.support.slack import INCIDENTS, ONCALL, REQUESTER, SRE_LEAD, SRE_ONE
 from tests.support.temporal import eventually
 from tests.support.tools import APPROVAL
@@ -111,8 +111,9 @@ async def test_plan_again_checks_afresh_follows_an_edited_runbook_and_keeps_what
     held = await app.slack.wait_for_message(button="Continue as approved", under=card)
     await restart(app, config("check", "new", "a", "b", "c"))
     again = await cancel_and_plan_again(app, held, app.slack.bystander)
-    for shown in ("Mind the replicas", "Left out, as people chose before", "3 steps, 2 writes"):
+    for shown in ("Mind the replicas", "3 steps, 2 writes", 'what = "a" · from an earlier plan'):
         assert shown in again.text
+    assert 'Left out, as people chose before: wipe (what = "c")' in again.text
 
     await app.slack.oncall.click(again, "Approve")
     receipt = await app.slack.wait_for_message("2 writes ·", under=card)
@@ -149,6 +150,40 @@ async def test_results_pass_only_to_someone_who_may_use_their_tool(stack, config
     await app.start_run(follows=app.run_id(card), again=True, by=Actor(id=SRE_ONE, door="slack"))
     await eventually(lambda: len(model.calls("plan")) == 3)
     assert ["SALARIES" in call.text for call in model.calls("plan")[1:]] == [False, True]
+
+
+async def test_a_chain_of_plan_agains_keeps_the_check_and_excludes_nobody_for_a_question(
+    stack, config, model, tools
+):
+    model.queue("plan", plan(step("look", "check"), step("go", "wipe", what="a", after="look")))
+    model.always("plan", plan(step("go", "wipe", what="a")))
+    app = await stack(config=config("a", approval=APPROVAL + FOUR_EYES), model=model)
+    card = await app.start()
+    await app.slack.oncall.mention("Why this one?", card)
+    await eventually(lambda: model.calls("review"))
+    for _ in range(2):
+        await app.slack.oncall.click(card, "Cancel")
+        await app.wait_for(earlier := app.run_id(card), "cancelled")
+        by = Actor(id=SRE_ONE, door="slack")
+        run = await app.start_run(follows=earlier, again=True, by=by, slack=SlackOrigin(channel=INCIDENTS))
+        card = await app.slack.wait_for(
+            lambda run=run: next(
+                (m for m in app.slack.bot_messages() if m.buttons and app.run_id(m) == run), None
+            )
+        )
+    tools.fail("check")
+    await app.slack.oncall.click(card, "Approve")
+    await app.wait_for(run, "failed")
+    assert tools.calls() == [("check", {})]
+
+
+async def test_a_read_gets_the_value_that_it_refers_to(stack, config, model, tools):
+    tools.answer("wipe", {"job": "41"})
+    model.queue("plan", plan(step("go", "wipe", what="a"), step("look", "show", job=reference("go", "job"))))
+    app = await stack(config=config("a") + tools.command("show", "job", read=True), model=model)
+    await app.slack.oncall.click(card := await app.start(), "Approve")
+    await app.wait_for(app.run_id(card), "completed")
+    assert tools.calls("show") == [("show", {"job": "41"})]
 
 
 async def test_approved_work_goes_on_while_slack_cannot_say_who_is_in_a_group(stack, config, model):

@@ -43,6 +43,7 @@ class Orderer:
     def __init__(self):
         self.told = {}
         self.reports = []
+        self.outcome = None
         self.killed = False
 
     @workflow.run
@@ -64,8 +65,8 @@ class Orderer:
             return await call
         except ActivityError:
             self.reports.append("given up")
-            await workflow.wait_condition(lambda: isinstance(self.reports[-1], dict))
-            return self.reports[-1]
+            await workflow.wait_condition(lambda: self.outcome)  # It may have come in the same task.
+            return self.outcome
 
     @workflow.query(name=Query.MAY_WRITE)
     def may_write(self, attempt: int):
@@ -77,6 +78,7 @@ class Orderer:
 
     @workflow.signal(name=SignalName.REPORT_WRITE)
     def report_write(self, result: dict):
+        self.outcome = result
         self.reports.append(result)
 
     @workflow.signal(name=SignalName.REPORT_PROGRESS)

@@ -7,7 +7,7 @@ from shared import limits
 from shared.errors import UserError
 from shared.model.contract import RunRequest
 from shared.model.plan import MODEL_TOOLS, Effect
-from shared.model.record import ROOT, Record, Write
+from shared.model.record import ROOT, Progress, Record, Write
 from shared.temporal.errors import RunNotFound
 from shared.temporal.runs import Runs
 from shared.wire import encode
@@ -16,7 +16,7 @@ from worker.tools.tool import parsed
 from worker.workflow.jobs import Background, EarlierCall, StepReport
 from worker.workflow.state.budget import ALL_GUIDANCE_BYTES
 from worker.workflow.state.deadlines import after
-from worker.workflow.state.revisions import checks_of, left_out, words_in
+from worker.workflow.state.revisions import left_out, words_in
 
 VOUCHED = " (outcome unknown, but a person said that it went through)"
 ATTEMPTS_REMEMBERED = 20  # How far back a chain of "plan again" is followed.
@@ -40,7 +40,7 @@ async def earlier_run(
         return _describe(record, await _closed(request, [record], registry))
     if not record.status.is_end:
         raise UserError("The earlier run is still going. Let it finish or cancel it, then plan again.")
-    attempts = await _attempts(record, runs)
+    attempts = await attempts_of(record, runs)
     # An attempt that ended before it had a plan finished nothing, and must not hide the one before it.
     known = next((n for n, attempt in enumerate(attempts) if attempt.plan), len(attempts) - 1)
     closed = await _closed(request, attempts[: known + 1], registry)
@@ -51,6 +51,9 @@ async def earlier_run(
     )
     _carry_steps(attempts[known], closed | set(MODEL_TOOLS if is_narrower else ()), background)
     _carry_decisions(attempts, background)
+    askers = askers_in_format_1(attempts[known:])
+    for report in background.unfinished:
+        report.step.asked_by = askers.get(report.step.id, report.step.asked_by)
     thread, origin = attempts[-1].thread, request.slack
     background.has_root = bool(thread and origin and ROOT in thread.posted and thread.ts == origin.thread_ts)
     return "\n\n".join(_describe(attempt, closed) for attempt in reversed(attempts[: known + 1]))
@@ -71,7 +74,7 @@ def _forgotten(run_id: str) -> UserError:
     )
 
 
-async def _attempts(record: Record, runs: Runs) -> list[Record]:
+async def attempts_of(record: Record, runs: Runs) -> list[Record]:
     """This run and those that it took up, newest first."""
     attempts = [record]
     while (last := attempts[-1].request).again and last.follows:
@@ -89,6 +92,20 @@ async def _attempts(record: Record, runs: Runs) -> list[Record]:
     return attempts
 
 
+def askers_in_format_1(attempts: list[Record]) -> dict[str, list[str]]:
+    """It kept no `asked_by`, so a write of the newest plan is owed to all who spoke before it was planned."""
+    plan, requesters = attempts[0].plan, [attempt.request.by.id for attempt in attempts]
+    planned_at = {s.call: r.at for attempt in attempts for r in reversed(attempt.revisions) for s in r.steps}
+    words = [said for attempt in attempts for said in words_in(attempt)]
+    found = {}
+    for step in plan.steps if plan else ():
+        if step.writes and not step.rules:
+            at = planned_at[step.call]
+            names = {*step.asked_by, *requesters, *(said.by.id for said in words if said.at <= at)}
+            found[step.id] = sorted(names - {requesters[0]})
+    return found
+
+
 def _carry_steps(planned: Record, closed: set[str], background: Background) -> None:
     """What is finished stays so. If its result is withheld, a write goes without, and the rest run again."""
     vouched = {w.step_id for w in planned.writes if w.vouched_by and w.outcome == "unknown"}
@@ -99,37 +116,38 @@ def _carry_steps(planned: Record, closed: set[str], background: Background) -> N
             withheld.add(step.id)
             progress = progress.model_copy(update={"output": None, "data": None})
         if progress.status != "done" or (step.id in withheld and step.effect.is_repeatable):
+            status = "pending" if progress.status == "done" else progress.status
+            left = Progress(status=status, not_run=progress.not_run or step.id in withheld)
+            background.unfinished.append(StepReport(step=step, progress=left))
             continue
         if step.writes and progress.data is None:  # Not in a record of format 1, nor if it did not fit.
             progress.data = parsed(progress.output or "")
-        if step.id in vouched:
-            step = step.model_copy(update={"description": step.description + VOUCHED})
+        # The new plan may give any other id to a step of its own.
+        after = [report.step.id for report in background.finished if report.step.id in step.after]
+        description = step.description + (VOUCHED if step.id in vouched else "")
+        step = step.model_copy(update={"after": after, "description": description})
         background.finished.append(StepReport(step=step, progress=progress))
 
 
 def _carry_decisions(attempts: list[Record], background: Background) -> None:
     """What people said and chose, and what may have run."""
-    calls, ran = defaultdict[str, EarlierCall](EarlierCall), {}
+    calls = defaultdict[str, EarlierCall](EarlierCall)
+    background.requesters = [attempt.request.by.id for attempt in reversed(attempts)]
     for attempt in reversed(attempts):
-        background.requesters.append(attempt.request.by.id)
         background.guidance += words_in(attempt)
         for revision in attempt.revisions:
             for step in revision.remaining:
-                if step.effect.calls_tool:
-                    call = calls[step.call_id]
-                    call.asked_by, call.left_out = sorted({*call.asked_by, *step.asked_by}), None
-                    call.checks = checks_of(revision.steps, step) if step.writes else []
-                if step.id in revision.repeats:
-                    ran[step.call] = step
+                call = calls[step.call_id]
+                call.asked_by = sorted({*call.asked_by, *step.asked_by}.difference(background.requesters))
+                call.ran, call.left_out = call.ran or step.id in revision.repeats, None
         for step, _ in left_out(attempt):
             calls[step.call_id].left_out = limits.clip(step.description, 300)
         for write in attempt.writes:
-            if write.outcome != "failed":
-                ran[(step := attempt.step(write.revision, write.step_id)).call] = step
-            if until := _may_run_until(attempt, write):
-                calls[attempt.step(write.revision, write.step_id).call_id].may_run_until = until
-    ran |= {report.step.call: report.step for report in background.finished if report.step.writes}
-    background.attempted = list(ran.values())
+            call = calls[attempt.step(write.revision, write.step_id).call_id]
+            call.ran = call.ran or write.outcome != "failed"
+            call.may_run_until = _may_run_until(attempt, write) or call.may_run_until
+    for report in background.finished:
+        calls[report.step.call_id].ran = report.step.writes
     background.calls = {id: call for id, call in calls.items() if call != EarlierCall()}
     while limits.size(background.guidance) > ALL_GUIDANCE_BYTES:
         del background.guidance[0]

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 from itertools import count
+from operator import attrgetter
 
 from shared import limits
 from shared.errors import UserError
 from shared.model.plan import Effect, Step, UnboundStep, with_dependents
 from shared.model.record import Progress
+from shared.text.plan import argument_lines
 from worker import runbooks
 from worker.agent import offline
 from worker.agent.assignment import Assignment
@@ -102,10 +104,15 @@ def _without_left_out(work: Assignment, steps: list[Step]) -> tuple[list[Step], 
     """What people dropped or skipped stays out, with all that needs it. Also gives a note that says so."""
     stay_out = work.brief.stay_out
     gone = with_dependents(steps, (step.id for step in steps if stay_out and step.call_id in stay_out))
-    names = "; ".join(limits.shorten(step.description, 100) for step in steps if step.id in gone)
-    return [
-        step for step in steps if step.id not in gone
-    ], names and f"Left out, as people chose before: {names}"
+    names = "; ".join(_label(step) for step in steps if step.id in gone)
+    kept = [step for step in steps if step.id not in gone]
+    return kept, names and f"Left out, as people chose before: {names}"
+
+
+def _label(step: Step) -> str:
+    """With its arguments, since a runbook describes every call of a tool alike."""
+    arguments = limits.shorten(", ".join(argument_lines(step.arguments)), 100)
+    return limits.shorten(step.description, 100) + (f" ({arguments})" if arguments else "")
 
 
 def _still_to_do(work: Assignment) -> list[Step]:
@@ -151,17 +158,34 @@ async def _ask_model(work: Assignment, model: Model, purpose: str) -> Proposal:
 
 
 def _unbound(proposed: list[ProposedStep], work: Assignment, toolbox: Toolbox) -> list[UnboundStep]:
-    """With an id and an order for each step that gave none. An unchanged step keeps the id that it had."""
-    taken = {step.id for step in proposed} | {step.id for step in work.steps("done")}
-    had = {report.step.call: report.step.id for report in work.brief.steps}
-    fresh = (id for number in count(1) if (id := f"s{number}") not in taken and id not in had.values())
-    steps, effects = [], dict[str, Effect]()
-    for step in proposed:
+    """With an id and an order for each step that gave none."""
+    steps = [step.unbound() for step in proposed]
+    _give_ids(steps, work)
+    finished = [step.id for step in work.steps("done")]
+    plain_reads: list[str] = []
+    effects: dict[str, Effect] = {}
+    for given, step in zip(proposed, steps, strict=True):
         effect = tool.effect if (tool := toolbox.tools.get(step.tool)) else Effect.MODEL
-        made = step.unbound(usual_after(effect, effects))
-        if not made.id:
-            made.id = old if (old := had.get(made.call)) and old not in taken else next(fresh)
-        taken.add(made.id)
-        effects[made.id] = effect
-        steps.append(made)
+        if given.after is None:
+            step.after = [*(finished if effect is Effect.MODEL else ()), *usual_after(effect, effects)]
+        elif effect is Effect.WRITE:
+            step.after += plain_reads  # They have no id by which `after` could have named them.
+        if effect is Effect.READ and not given.id:
+            plain_reads.append(step.id)
+        effects[step.id] = effect
     return steps
+
+
+def _give_ids(steps: list[UnboundStep], work: Assignment) -> None:
+    """A step takes the id of the same call, or else of the same tool, so that a card can say what changed."""
+    taken = {step.id for step in (*steps, *work.steps("done"))}
+    old = {report.step.id: report.step for report in work.brief.steps}
+    for likeness in map(attrgetter, ("call", "tool")):
+        free = {id: likeness(was) for id, was in old.items() if id not in taken}
+        for step in (step for step in steps if not step.id):
+            wanted = likeness(step)
+            step.id = next((id for id, like in free.items() if like == wanted and id not in taken), "")
+            taken.add(step.id)
+    fresh = (id for number in count(1) if (id := f"s{number}") not in taken and id not in old)
+    for step in steps:
+        step.id = step.id or next(fresh)

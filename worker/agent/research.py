@@ -88,20 +88,25 @@ class Research:
     results: list[str] = field(default_factory=list)
     consulted: list[str] = field(default_factory=list)  # The read tools that answered.
     _made: list[ReadCall] = field(default_factory=list)
+    _draft: list[ProposedStep] = field(default_factory=list)  # A plan whose opening reads were made first.
 
     async def until_decided(
         self, kind: str, prompt: Prompt, actions: Callable[[], list[Action]], accept: Callable[[Reply], T]
     ) -> T:
         """`actions` gives those besides reading. They change as more tools are shown."""
 
+        def accept_with_checks(reply: Reply) -> T:
+            return accept(reply.model_copy(update={"steps": self._with_checks(reply.steps)}))
+
         def accept_or_read(reply: Reply) -> T | Reply:
             if untried := self._untried(reply.steps):
+                self._draft = self._with_checks(reply.steps)
                 return reply.model_copy(update={"calls": untried})
             if reply.action != "read":
                 # If a plan has to be repaired, the model should see the tools that it guessed at.
                 self.index.show(step.tool for step in reply.steps)
                 prompt.data |= self.index.data()
-                return accept(reply)
+                return accept_with_checks(reply)
             if not (reply.calls or reply.search_conversation or reply.describe_tools):
                 raise UserError("The read action asks for nothing. Choose another action.")
             if len(reply.calls) + len(reply.search_conversation) > READS_PER_ROUND:
@@ -121,7 +126,7 @@ class Research:
             self.results += (results := await self._read(outcome))
             prompt.data |= self.index.data()
             prompt.turns.append(Turn(outcome.said, "\n\n".join(results), GO_ON if left else DECIDE))
-        return await self.model.choose(kind, prompt, actions(), accept)
+        return await self.model.choose(kind, prompt, actions(), accept_with_checks)
 
     async def _read(self, reply: Reply) -> list[str]:
         self.index.show(reply.describe_tools)
@@ -141,9 +146,28 @@ class Research:
 
     def _untried(self, steps: list[ProposedStep]) -> list[ReadCall]:
         """A model that opens its plan with reads that it has not made is guessing at what follows."""
-        opening = takewhile(lambda step: not step.id and self._is_read(step.tool), steps[:READS_PER_ROUND])
-        calls = [ReadCall(tool=step.tool, arguments=step.arguments) for step in opening]
+        calls = [ReadCall(tool=step.tool, arguments=step.arguments) for step in self._opening(steps)]
         return [call for call in calls if call not in self._made]
+
+    def _opening(self, steps: list[ProposedStep]) -> list[ProposedStep]:
+        return list(takewhile(lambda step: not step.id and self._is_read(step.tool), steps[:READS_PER_ROUND]))
+
+    def _with_checks(self, steps: list[ProposedStep]) -> list[ProposedStep]:
+        """Told that its opening reads are done, a model leaves them out. But they gated its writes."""
+        tools = self.toolbox.tools
+        writes = [(s.tool, s.arguments) for s in self._draft if s.tool in tools and tools[s.tool].writes]
+        at = next((at for at, step in enumerate(steps) if step.tool in dict(writes)), None)
+        if at is None:
+            return steps
+        was_a_guess = (steps[at].tool, steps[at].arguments) not in writes
+        checks = [
+            read
+            for read in self._opening(self._draft)
+            if all(step.tool != read.tool for step in steps[:at])
+            and not tools[read.tool].problems(tools[read.tool].with_defaults(read.arguments))
+            and (read.tool in self.consulted or not was_a_guess)  # Or it is a look-up that failed.
+        ]
+        return [*steps[:at], *checks, *steps[at:]]
 
     def _is_read(self, name: str) -> bool:
         return name in self.toolbox.tools and self.toolbox.tools[name].effect is Effect.READ

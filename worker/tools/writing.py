@@ -14,6 +14,7 @@ from temporalio.exceptions import TemporalError
 from temporalio.service import RPCError, RPCStatusCode
 
 from shared.model.contract import Query, SignalName
+from shared.temporal.errors import TemporalDown
 from worker.activity import heartbeating, server_clock
 from worker.rules import ApprovalOutdated, RulesInForce
 from worker.tools.process import GRACE_SECONDS
@@ -86,7 +87,7 @@ class WriteAttempt:
                 )
         except ApprovalOutdated as outdated:
             return self._result("held", rules=outdated.rules)
-        except TemporalError:
+        except (TemporalError, TemporalDown):
             return self._result("held")
         except (CallRefused, Unavailable) as error:
             return self._result("not_run", str(error))

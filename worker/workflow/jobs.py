@@ -58,8 +58,9 @@ class Rules(Wire):
 
     revision: int
     terms: Terms
-    needs: dict[str, list[Requirement]]  # For each write.
+    needs: dict[str, list[Requirement]]  # For each step whose tool is still configured. A read has none.
     denied: dict[str, str]  # Why the requester may no longer use a step's tool.
+    asked_by: dict[str, list[str]] = Field(default_factory=dict)  # For writes of format 1, which lack it.
 
 
 class StepResult(Wire):
@@ -80,12 +81,16 @@ class StepReport(Wire):
             stored["progress"]["data"] = stored["data"]
         return stored
 
+    @property
+    def is_unfinished(self) -> bool:
+        return self.progress.status not in ("done", "skipped")
+
 
 class EarlierCall(Wire):
     """What the runs that this one takes up knew of one call."""
 
     asked_by: list[str] = Field(default_factory=list)
-    checks: list[str] = Field(default_factory=list)  # The ids of the reads that it came after.
+    ran: bool = False  # Or may have.
     may_run_until: datetime | None = None
     left_out: str | None = None  # Its description, if people dropped or skipped it.
 
@@ -96,7 +101,8 @@ class Background(Wire):
     context: str = ""  # The thread so far, and the earlier run. Data, never orders.
     earlier_answer: str = ""  # Of the run that this one follows.
     finished: list[StepReport] = Field(default_factory=list)  # With `again`: what the earlier run finished.
-    attempted: list[Step] = Field(default_factory=list)  # Its writes that ran, or may have.
+    unfinished: list[StepReport] = Field(default_factory=list)  # The rest of its plan, with no results.
+    attempted: list[Step] = Field(default_factory=list)  # Format 1's `calls` that ran.
     calls: dict[str, EarlierCall] = Field(default_factory=dict)  # By `call_id`.
     requesters: list[str] = Field(default_factory=list)  # Oldest first.
     guidance: list[RecordedGuidance] = Field(default_factory=list)  # With the feedback of rejections.
@@ -115,9 +121,7 @@ class Brief(Wire):
     feedback: list[str] = Field(default_factory=list)  # From rejections, oldest first.
     questions: list[str] = Field(default_factory=list)  # The planner's; guidance holds the answers.
     dropped: list[str] = Field(default_factory=list)  # Descriptions of steps that people dropped.
-    left_out: list[str] = Field(
-        default_factory=list
-    )  # Of calls dropped or skipped, here or in an earlier run.
+    left_out: list[str] = Field(default_factory=list)  # Of calls dropped or skipped, here or before.
     stay_out: list[str] = Field(default_factory=list)  # Their call ids, unless somebody has spoken since.
     # For a step, those that it comes after, however indirectly. For planning and the answer, all.
     steps: list[StepReport] = Field(default_factory=list)
@@ -238,6 +242,4 @@ class Notified(Wire):
     lost: str | None = None  # The thread is gone for good. The requester has been told why.
     again_in: float | None = None  # Something was put off for a rate limit: call again after this long.
     members: dict[str, list[str]] = Field(default_factory=dict)  # Of the view's `groups`.
-    escalate: dict[int, list[int]] = Field(
-        default_factory=dict
-    )  # By ask: requirements with too few approvers.
+    escalate: dict[int, list[int]] = Field(default_factory=dict)  # By ask: needs with too few approvers.

@@ -27,7 +27,7 @@ def summary_of(state: RunState) -> Summary:
             summary.voted.append(requester)
     if state.terms.rules:  # Under format 1, a change in these was no command.
         summary.rules = state.terms.rules
-        needs = [need for past in record.asks for need in past.needs]
+        needs = [need for past in state.asks_in_force for need in past.needs]
         tokens = {
             name for need in needs for name in (*need.approvers, *need.escalate_to) if name.startswith("api:")
         }

@@ -50,6 +50,7 @@ from worker.workflow.model_batch import ModelBatches
 from worker.workflow.state import NextAction, RunState, Signals, snapshots
 from worker.workflow.state.deadlines import after
 from worker.workflow.state.ledger import call_of
+from worker.workflow.state.references import MissingValue
 from worker.workflow.upkeep import Upkeep
 
 
@@ -139,11 +140,16 @@ class AgentWorkflow:
 
     async def _read(self, step: Step, progress: Progress) -> None:
         state, retry = self._state, calls.UNTIL_CLOSED if step.retry_for else calls.PATIENT
-        call = calls.start(Job.READ, call_of(step), StepResult, retry)
         try:
+            copied = (
+                state.steps.copied_values(step) if step.references and state.patched("reads-copy") else {}
+            )
+            call = calls.start(Job.READ, call_of(step, copied), StepResult, retry)
             result = await calls.while_wanted(call, lambda: state.is_wanted(step, progress))
         except ActivityError as error:
             result = StepResult(ok=False, output=calls.safe_reason(error))
+        except MissingValue as missing:
+            result = StepResult(ok=False, output=str(missing))
         if result:
             state.finish_repeatable(step, progress, result, workflow.now())
 

@@ -88,8 +88,8 @@ async def guide(arguments: Namespace) -> Exit:
 
 
 async def cancel(arguments: Namespace) -> Exit:
-    done = "Cancelled. A write that is running finishes first."
-    return await _send(await open_runs(), arguments, Cancel(by=me()), done)
+    verdict = await (await open_runs()).decide(arguments.id, Cancel(by=me()))
+    return _tell(arguments, verdict, "Cancelling." if verdict and verdict.reason else "Cancelled.")
 
 
 async def resolve(arguments: Namespace) -> Exit:

@@ -99,9 +99,8 @@ def ask_lines(record: Record, ask: Ask) -> list[str]:
     """What is being asked, with every write that a yes would let run."""
     lines = quoted(ask.text)
     if ask.step_id:
-        lines.append(step_heading(record.step(ask.revision, ask.step_id)))
-        sent = [write for write in record.writes if write.step_id == ask.step_id]
-        lines += indented(argument_lines(record.arguments(sent[-1])) if sent else (), 4)
+        step = record.step(ask.revision, ask.step_id)
+        lines += [step_heading(step), *indented(argument_lines(step.arguments | record.last_copied(step)), 4)]
     if record.restored_at:
         lines.append(RESTORE_WARNING)
     if ask.retry_at:

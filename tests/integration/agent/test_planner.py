@@ -245,3 +245,29 @@ async def test_a_plain_step_that_is_planned_again_keeps_its_id(agent, model):
     api, web, _ = (await agent.plan(BOUNCE)).steps
     model.queue("plan", plan(plain("ops.post", text="Soon"), plain("ops.restart", service="web")))
     assert ids(await agent.plan(steps=[report(api), report(web, "pending")])) == ["s1", "web"]
+    model.queue("plan", plan(plain("ops.restart", service="www"), plain("summarize")))
+    changed, summary = (await agent.plan(steps=[report(api), report(web, "pending")])).steps
+    assert (changed.id, summary.after) == ("web", [api.id, "web"])
+
+
+@pytest.mark.parametrize(
+    ("passes", "service", "stays"),
+    [(True, "api", True), (False, "api", True), (True, "web", True), (False, "web", False)],
+)
+async def test_a_read_that_opened_the_plan_still_gates_its_write_unless_it_was_a_look_up_that_failed(
+    agent, model, tools, passes, service, stays
+):
+    if not passes:
+        tools.fail("status")
+    draft = plan(plain("ops.status", service="api"), plain("ops.restart", service="api"))
+    model.queue("plan", draft, plan(plain("ops.restart", service=service)))
+    assert [each.after for each in (await agent.plan()).steps] == ([[], ["s1"]] if stays else [[]])
+
+
+async def test_a_plain_read_gates_a_write_whose_order_could_not_name_it(agent, model):
+    post, restart = (
+        step("post", "ops.post", text="Soon"),
+        step("go", "ops.restart", service="api", after="post"),
+    )
+    model.queue("plan", plan(post, plain("ops.status", service="api"), restart))
+    assert (await agent.plan()).steps[-1].after == ["post", "s1"]

@@ -144,10 +144,10 @@ class ProposedStep(ReadCall, coerce_numbers_to_str=True):
     open: list[_Open] = []
     retry_for: float | None = Field(default=None, allow_inf_nan=False)
 
-    def unbound(self, usual_after: list[str]) -> UnboundStep:
+    def unbound(self) -> UnboundStep:
         return UnboundStep(
             **self.model_dump(include={"id", "description", "tool", "arguments"}),
-            after=usual_after if self.after is None else self.after,
+            after=self.after or [],
             references={each.argument: Reference(**each.model_dump()) for each in self.references},
             open={each.argument: each.what for each in self.open},
             retry_for=self.retry_for or None,

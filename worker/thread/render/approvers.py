@@ -47,7 +47,7 @@ def tally(context: RenderContext, ask: Ask) -> Block:
         more = "more " if short < need.quorum else ""
         how_many = f"{'Retry needs' if ask.choices else 'Needs'} {count(short, f'{more}approval')} from "
         barred = "not those who asked for it" if need.excluded else "not the requester"
-        notes = [barred if need.exclude_requester else "", need.rule and brief(need.rule, 60)]
+        notes = [barred if need.exclude_requester else "", need.rule and f"rule: {brief(need.rule, 60)}"]
         note = "; ".join(filter(None, notes))
         lines.append(
             [

@@ -12,7 +12,7 @@ from shared.slack.blocks import Element, Inline, paragraph, text
 from shared.slack.buttons import Action, Button
 from shared.slack.client import Block, escape
 from shared.text.outcomes import DECIDED, STANDINGS, Standing, capitalised, outcome_words, standings
-from shared.text.plan import RESTORE_WARNING, count, duration, writes_in
+from shared.text.plan import REASONS, RESTORE_WARNING, count, duration, writes_in
 from worker.thread.render import approvers, values
 from worker.thread.render.steps import StepList, changes
 from worker.thread.render.wording import RenderContext, brief, when
@@ -22,11 +22,6 @@ CONTENT_WEIGHT, CONTENT_BLOCKS = 5_500, 30
 RUNNING_SHOWN, TAIL_CHARS = 3, 400
 OFFLINE = "Made by the offline model: keyword search, no language model."
 
-REASONS = {
-    "adjusted": "The guidance changed no write, so the votes stand.",
-    "rules": "The approval rules have changed, so this needs approving again.",
-    "restored": "No vote from before the backup counts.",
-}
 CHOICES: dict[Choice, str] = {
     "retry": "Retry",
     "skip": "Skip",
@@ -145,8 +140,7 @@ def _pause(record: Record, ask: Ask) -> list[Block]:
         quotes = [blocks.quote(values.readable(entry.text)) for entry in given]
         return [blocks.rich(*quotes, paragraph(why))]
     revision, step = record.revisions[ask.revision - 1], record.step(ask.revision, ask.step_id)
-    tries = [w for w in record.writes if (w.revision, w.step_id) == (ask.revision, step.id)]
-    call = blocks.rich(*StepList(revision).whole(step, tries[-1].copied if tries else None))
+    call = blocks.rich(*StepList(revision).whole(step, record.last_copied(step)))
     happened = [blocks.rich(paragraph(text("What happened", bold=True)), blocks.box(why))] if why else []
     return [*_with_legend([call]), *happened]
 
@@ -208,7 +202,7 @@ def _outcome(context: RenderContext, ask: Ask, outcome: AskOutcome) -> Block:
         else:
             said = [f"The run ended ({ending.status}) before this was decided."]
     elif outcome == "auto" and not record.revisions[ask.revision - 1].remaining:
-        said = ["Nothing is left to do, so there is nothing to approve."]
+        said = ["It has no step to approve."]
     elif outcome == "replaced" and ask.kind == "plan":
         said = ["This no longer stands."]
     if ask.kind == "plan" and ask.revision < len(record.revisions):

@@ -11,12 +11,21 @@ from shared.slack import blocks
 from shared.slack.blocks import Element, Inline, paragraph, text
 from shared.slack.client import Block
 from shared.text.outcomes import STANDINGS, Standing
-from shared.text.plan import REPEAT_WARNING, RETURN_WARNING, conditions, count
+from shared.text.plan import conditions, count, warnings
 from worker.thread.render import values
 from worker.thread.render.wording import brief, one_line
 
 GROUP_FROM = 4
 CHANGES_SHOWN = 8
+OTHER_CHANGES = {
+    "after": "its order",
+    "unchecked": "its checks",
+    "retry_for": "how long it is tried",
+    "needs": "who approves it",
+    "asked_by": "who asked for it",
+    "fingerprint": "the tool's definition",
+    "timeout": "its time limit",
+}
 
 
 class StepList:
@@ -74,7 +83,7 @@ class StepList:
     def _finished(self, step: Step) -> list[Element]:
         """Not necessarily done: it may have failed, or been skipped."""
         title = self.title(step, brief(step.description, 100))
-        return [paragraph(*title, text(" · from an earlier plan", italic=True))]
+        return [paragraph(*title, *_inline(step.arguments), text(" · from an earlier plan", italic=True))]
 
     def _group(self, steps: list[Step]) -> Iterator[Element]:
         first = steps[0]
@@ -101,8 +110,7 @@ class StepList:
         notes = conditions(step, self.named)
         return [
             text(f" · {' · '.join(notes)}", italic=True) if notes else None,
-            text(f"\n⚠ {REPEAT_WARNING}", bold=True) if step.id in self._revision.repeats else None,
-            text(f"\n⚠ {RETURN_WARNING}", bold=True) if step.id in self._revision.returned else None,
+            *(text(f"\n⚠ {warning}", bold=True) for warning in warnings(self._revision, step)),
         ]
 
     def _unknowns(self, step: Step) -> list[Element]:
@@ -165,13 +173,7 @@ def _what_changed(old: Step, new: Step) -> str:
         if before.get(name) != after.get(name):
             was = before.get(name, "not set")
             found.append(f"{values.name_of(name)} {f'was {was}' if len(was) <= 60 else 'differs'}")
-    others = {"after": "its order", "retry_for": "how long it is tried", "needs": "who approves it"}
-    others |= {
-        "asked_by": "who asked for it",
-        "fingerprint": "the tool's definition",
-        "timeout": "its time limit",
-    }
-    found += [label for key, label in others.items() if getattr(old, key) != getattr(new, key)]
+    found += [label for key, label in OTHER_CHANGES.items() if getattr(old, key) != getattr(new, key)]
     return ", ".join(found) or "its wording"
 
 

@@ -13,7 +13,7 @@ class Approvers:
     @property
     def names(self) -> set[str]:
         """The default approvers, and everyone who has been asked about this run under its present rules."""
-        asks = (ask for ask in self._state.record.asks if ask.opened_at >= self._state.rules_changed_at)
+        asks = self._state.asks_in_force
         asked = (name for ask in asks for index in range(len(ask.needs)) for name in ask.eligible(index))
         return {*self._state.terms.approvers, *asked}
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from pydantic import JsonValue
+
 from shared import limits
 from shared.model.contract import Actor, Choice
 from shared.model.plan import Step
@@ -29,11 +31,11 @@ class Recovery:
     retry_at: datetime | None = None
 
 
-def call_of(step: Step, write: Write | None = None) -> ToolCall:
+def call_of(step: Step, copied: Mapping[str, JsonValue]) -> ToolCall:
     return ToolCall(
         step_id=step.id,
         tool=step.tool,
-        arguments=step.arguments | (write.copied if write else {}),
+        arguments={**step.arguments, **copied},
         fingerprint=step.fingerprint or "",
         rules=step.rules,
         retry_for=step.retry_for,
@@ -57,17 +59,11 @@ class Ledger:
 
     def busy_until(self, step: Step, earlier: Mapping[str, EarlierCall]) -> datetime | None:
         """Until when another attempt at this very call, here or in an earlier run, may be running."""
-        times = [
-            w.may_run_until
-            for w in self._record.writes
-            if w.may_run_until and self.step_of(w).call == step.call
-        ]
-        times += (
-            [call.may_run_until]
-            if earlier and (call := earlier.get(step.call_id)) and call.may_run_until
-            else []
-        )
-        return max(times, default=None)
+        doubtful = (write for write in self._record.writes if write.may_run_until)
+        times = [write.may_run_until for write in doubtful if self.step_of(write).call == step.call]
+        if earlier and (call := earlier.get(step.call_id)):
+            times.append(call.may_run_until)
+        return max(filter(None, times), default=None)
 
     def restored(self, now: datetime) -> None:
         """What a worker says of an attempt from before the backup is not about the one that really ran."""
@@ -99,7 +95,7 @@ class Ledger:
         self._record.writes.append(write)
         self._steps.progress[step.id] = Progress(status="running", started_at=now)
         run_id = self._asked_after_reset.get((step.id, step.call), self.first_run_id)
-        return WriteOrder(call=call_of(step, write), attempt=write.attempt, start_by=start_by, run_id=run_id)
+        return WriteOrder(call=call_of(step, copied), attempt=write.attempt, start_by=start_by, run_id=run_id)
 
     def enter(
         self, write: Write, result: WriteResult, now: datetime, ends_by: datetime | None = None

@@ -36,9 +36,9 @@ def next_action_of(
         return NextAction.WAIT
     if not steps.having("pending"):
         return NextAction.ANSWER
-    return (
-        NextAction.WAIT if hold.is_on or record.writes_wait_until else NextAction.PLAN
-    )  # The next write has open arguments.
+    if hold.is_on or record.writes_wait_until:
+        return NextAction.WAIT
+    return NextAction.PLAN  # The next write has open arguments.
 
 
 def status_of(record: Record, action: NextAction) -> Status:

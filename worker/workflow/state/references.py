@@ -1,4 +1,4 @@
-"""Copying a value from one write's result into a later write's argument."""
+"""Copying a value from one write's result into a later step's argument."""
 
 from pydantic import JsonValue
 

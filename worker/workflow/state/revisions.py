@@ -1,13 +1,15 @@
-"""Making a revision: what stays finished, what is checked again, what to warn of, and who asked for what."""
+"""Making a revision: what to warn of, what stays out, and who asked for what."""
 
 from collections.abc import Collection, Iterator
 from datetime import datetime
 from itertools import pairwise
 
 from shared import limits
-from shared.model.plan import Author, Effect, Requirement, Revision, RevisionReason, Step, before, difference
+from shared.model.plan import Author, Revision, RevisionReason, Step, difference
 from shared.model.record import Record, RecordedGuidance
-from worker.workflow.jobs import Background, Rules
+from worker.workflow.jobs import Background, Rules, StepReport
+from worker.workflow.state import checks
+from worker.workflow.state.policy import needs_of
 from worker.workflow.state.steps import Steps
 
 
@@ -38,27 +40,24 @@ def left_out(record: Record) -> Iterator[tuple[Step, datetime]]:
     return ((step, at) for step, at in found if step.effect.calls_tool and step.call not in kept)
 
 
-def checks_of(steps: list[Step], write: Step) -> list[str]:
-    """The reads that gate a write. Those that it has only through an earlier write gated that one."""
-    return [
-        step.id
-        for step in before([each for each in steps if not each.writes], write)
-        if step.effect is Effect.READ
-    ]
-
-
-def asks_the_same(old: list[Requirement], new: list[Requirement]) -> bool:
-    """A rule's label, and the order of names or rules, ask nothing of anyone."""
-
-    def meaning(need: Requirement) -> object:
-        names = frozenset(need.approvers), frozenset(need.escalate_to)
-        return *names, need.quorum, need.exclude_requester, need.escalate_after, need.rule is None
-
-    return set(map(meaning, old)) == set(map(meaning, new))
+def under(rules: Rules, step: Step) -> Step:
+    asked_by = sorted({*step.asked_by, *rules.asked_by.get(step.id, ())})
+    return step.model_copy(update={"needs": rules.needs.get(step.id, step.needs), "asked_by": asked_by})
 
 
 def needs_differ(steps: Collection[Step], rules: Rules) -> bool:
-    return not all(asks_the_same(step.needs, rules.needs.get(step.id, step.needs)) for step in steps)
+    return any(_demands(step) != _demands(under(rules, step)) for step in steps)
+
+
+def _demands(step: Step) -> set[object]:
+    """A rule's label, and the order of names or rules, ask nothing of anyone."""
+    return {
+        (
+            *map(frozenset, (need.approvers, need.escalate_to, need.excluded)),
+            *(need.quorum, need.exclude_requester, need.escalate_after, need.rule is None),
+        )
+        for need in needs_of([step])
+    }
 
 
 class Revisions:
@@ -76,12 +75,12 @@ class Revisions:
             number=number, steps=steps, finished=finished, reason=reason, author=author, at=now
         )
         attempted = (record.step(w.revision, w.step_id) for w in record.writes if w.outcome != "failed")
-        calls = {step.call for step in (*self.background.attempted, *attempted)}
-        in_doubt = record.restored_at and not any(
-            write.started_at > record.restored_at for write in record.writes
-        )
+        ran = {step.call_id for step in (*self.background.attempted, *attempted)}
+        ran |= {id for id, call in self.background.calls.items() if call.ran}
+        # Until it has written since, a restored run cannot tell what it did after its backup.
+        in_doubt = record.restored_at and all(w.started_at <= record.restored_at for w in record.writes)
         revision.repeats = [
-            s.id for s in revision.remaining if s.writes and (in_doubt or (calls and s.call in calls))
+            s.id for s in revision.remaining if s.writes and (in_doubt or (ran and s.call_id in ran))
         ]
         if out := self.left_out():
             revision.returned = [step.id for step in revision.remaining if step.call_id in out]
@@ -99,51 +98,49 @@ class Revisions:
             if not any(said > at for said in spoken)
         }
 
+    def keep_checks(self, revision: Revision) -> None:
+        """Only people may do away with a check: by what they say, or by editing the runbook."""
+        plan = self._record.plan
+        has_spoken = any(not plan or words.at >= plan.at for words in words_in(self._record))
+        put_back = revision.author == "model" and not has_spoken
+        checks.CheckKeeper(revision, self._last_plan(), put_back=put_back).keep()
+
     def check_again(self, revision: Revision) -> None:
-        """People take time to approve, so a finished read that gates a remaining write runs again."""
-        old = {step.call_id: checks_of(self._steps.all, step) for step in self._steps.all if step.writes}
-        old = {id: call.checks for id, call in self.background.calls.items()} | old
-        reads = {step.id for step in revision.steps if step.effect is Effect.READ}
-        done = {step.id for step in self._steps.having("done")} & reads.intersection(revision.finished)
-        for at, step in enumerate(revision.steps):
-            if done and step.writes and self._steps.is_unfinished(step.id, revision):
-                # A planner that leaves a finished check out has not done away with it.
-                checks = [
-                    id for id in (*checks_of(revision.steps, step), *old.get(step.call_id, ())) if id in done
-                ]
-                revision.steps[at] = step.model_copy(
-                    update={"after": list(dict.fromkeys([*step.after, *checks]))}
-                )
-                revision.finished = [id for id in revision.finished if id not in checks]
+        done, paused = self._steps.having("done"), self._steps.paused()
+        checks.check_again(revision, {step.id for step in done}, {step.id for step in paused})
 
     def attribute(self, proposed: list[Step], *, considered: bool) -> None:
         """Say who asked for each of the planner's writes. `considered`: it has weighed all that was said.
 
-        A write that the plan has now keeps its names. A new one is owed to whoever asked for one that it
-        replaces, and to those who have spoken since the planner last looked. If nobody has, it is owed to
-        all who ever did.
+        A write that was still to do keeps its names. Any other is owed to whoever asked for it before, or for
+        one that it replaces, and to those who have spoken since the planner last looked. If nobody has, it is
+        owed to all who ever did.
         """
-        words, background = words_in(self._record), self.background
-        news = [each.by.id for each in words if each not in self._considered]
-        speakers = news or [each.by.id for each in (*background.guidance, *words)]
+        background = self.background
+        words = [*background.guidance, *words_in(self._record)]
+        speakers = [each.by.id for each in [each for each in words if each not in self._considered] or words]
         if considered:
             self._considered = words
-        old = [step for step in self._steps.all if step.writes]
-        current, kept = {step.call: step.asked_by for step in old}, {step.call for step in proposed}
         ever = {id: call.asked_by for id, call in background.calls.items()}
         ever |= {step.call_id: step.asked_by for past in self._record.revisions for step in past.steps}
-        for step in proposed:
-            if not step.writes:
-                continue
-            if step.call in current:
-                names = current[step.call]
-            elif step.call_id in ever:
-                names = [*ever[step.call_id], *news]
+        old = [(r.step.call, r.step) for r in self._last_plan() if r.step.writes and r.is_unfinished]
+        new = [(step.call, step) for step in proposed if step.writes]
+        kept = {call for call, _ in new}
+        gone = [was for call, was in old if call not in kept]
+        for call, step in new:
+            if same := next((each for each in old if each[0] == call), None):
+                old.remove(same)  # A second copy is a new write.
+                names = same[1].asked_by
             else:
-                replaced = (
-                    was
-                    for was in old
-                    if was.call not in kept and (was.id == step.id or was.tool == step.tool)
-                )
-                names = [*speakers, *(name for was in replaced for name in was.asked_by)]
+                replaced = [was for was in gone if was.id == step.id or was.tool == step.tool]
+                names = [
+                    *speakers,
+                    *ever.get(step.call_id, ()),
+                    *(n for was in replaced for n in was.asked_by),
+                ]
             step.asked_by = sorted({*names, *background.requesters} - {self._record.request.by.id})
+
+    def _last_plan(self) -> list[StepReport]:
+        """Until this run has a plan, that of the run which it takes up."""
+        own = [StepReport(step=step, progress=self._steps.progress[step.id]) for step in self._steps.all]
+        return own if self._record.revisions else [*own, *self.background.unfinished]

@@ -47,7 +47,7 @@ from worker.workflow.state.next_action import (
     status_of,
 )
 from worker.workflow.state.policy import REQUESTER_DECIDES, needs_of
-from worker.workflow.state.revisions import Revisions, needs_differ
+from worker.workflow.state.revisions import Revisions, needs_differ, under
 from worker.workflow.state.steps import Steps
 
 MAX_REJECTIONS = 3
@@ -82,8 +82,9 @@ class RunState:
         self.urgent_version = 1  # The last change that was more than progress.
         self.epoch = 0  # Grows whenever a plan or an answer that is being written would be out of date.
         self.kill_wanted = False
-        self.rules_changed_at = now
 
+        self._rules_changed_at = now
+        self._rules_due: Rules | None = None  # They wait for a running write.
         self._replan: RevisionReason | None = "first"
         self._approval: Ask | None = None  # Of the current revision.
         self._approval_used_at = now
@@ -107,7 +108,7 @@ class RunState:
         return PlanJob(purpose="fill", fill=self.steps.fillable())
 
     def propose(self, job: PlanJob, proposal: Proposal, now: datetime) -> None:
-        self._set_terms(proposal.terms)
+        self._set_terms(proposal.terms, now)
         self.record.looking_at = None
         self.record.usage.add(proposal.usage)
         if proposal.kind == "unreviewed":
@@ -144,24 +145,28 @@ class RunState:
         self._settle(now)
 
     def apply_rules(self, rules: Rules, now: datetime) -> None:
-        """The configuration has changed. People are asked again only if it asks something else of them."""
-        self._set_terms(rules.terms)
-        is_asked_again = False
-        # A write that is being started looks for itself, and so does every step that this does not mark.
-        if rules.revision == len(self.record.revisions) and not (
-            self.record.running_write or self.record.ending
-        ):
-            steps = [
-                step.model_copy(update={"needs": rules.needs.get(step.id, step.needs)})
-                for step in self.steps.all
-            ]
-            if is_asked_again := needs_differ(self.steps.all, rules) and not self._replan:
-                self._amend(steps, "rules", now)
-                self.rules_changed_at = now
-            for step in self.steps.all:
-                if step.id not in rules.denied and not needs_differ([step], rules):
-                    step.rules = rules.terms.rules
-        self._settle(now, quiet=not is_asked_again)
+        """The configuration has changed. A run whose plan has moved on meanwhile is told again."""
+        if rules.revision == len(self.record.revisions):
+            self._set_terms(rules.terms, now)
+            self._rules_due = rules
+            self._settle(now, quiet=True)
+
+    def _follow(self, rules: Rules, now: datetime) -> None:
+        """People are asked again only if the rules ask something else of them."""
+        unfinished = self.steps.writes_having("pending", "failed", "unknown")
+        if needs_differ(unfinished, rules) and not self._replan:
+            self._amend([under(rules, s) if s in unfinished else s for s in self.steps.all], "rules", now)
+        for step in self.steps.all:
+            # A step that is not marked here looks at the rules for itself, just before it runs.
+            if step.id in rules.needs and step.id not in rules.denied and not needs_differ([step], rules):
+                step.rules = rules.terms.rules
+            step.asked_by = under(rules, step).asked_by
+
+    @property
+    def asks_in_force(self) -> list[Ask]:
+        """Those about the present plan, and all others that were made under the present rules."""
+        current = len(self.record.revisions)
+        return [a for a in self.record.asks if a.revision == current or a.opened_at >= self._rules_changed_at]
 
     def restored(self, now: datetime) -> None:
         """The run may have gone on after the backup, or been cancelled, so no vote from before it counts."""
@@ -173,7 +178,9 @@ class RunState:
             self._amend(self.steps.all, "restored", now)
         self._settle(now)
 
-    def _set_terms(self, terms: Terms) -> None:
+    def _set_terms(self, terms: Terms, now: datetime) -> None:
+        if terms.rules != self.terms.rules:
+            self._rules_changed_at = now
         self.terms = terms
         self.hold.covers_reads = self._is_current
 
@@ -190,17 +197,18 @@ class RunState:
         self._revise(self.revisions.make(steps, settled, reason, self.record.revisions[-1].author, now), now)
 
     def _revise(self, revision: Revision, now: datetime) -> None:
-        if self._is_current and revision.reason != "filled":
-            self.revisions.check_again(revision)
-        if problem := budget.over_budget(self.record, revision, self.terms):
-            self._end(Status.FAILED, now, reason=problem)
+        if self._is_current:
+            self.revisions.keep_checks(revision)
+            if revision.reason != "filled":  # Its values were written from those very results.
+                self.revisions.check_again(revision)
+        if not self._adopt(revision, now):
             return
-        self._adopt(revision, now)
         self.ledger.retried_by.clear()
         self._replan, self._approval = None, None
         needs = needs_of(revision.remaining)
         ask = self._ask(NewAsk("plan", needs or [REQUESTER_DECIDES]), now)
-        if not needs and (self.terms.auto_approve or not revision.remaining):
+        # A pause that outlives its revision comes next, and is all that there is to decide.
+        if not needs and (self.terms.auto_approve or not revision.remaining or self.steps.paused()):
             self.record.close_ask("auto", now)
             self._approval = ask
 
@@ -213,19 +221,24 @@ class RunState:
         steps = [*settled, *proposal.steps]
         revision = self.revisions.make(steps, [step.id for step in settled], "adjusted", proposal.author, now)
         revision.note, old = note, self._approval or self.record.open_ask
-        is_news = note or not self.steps.would_do_the_same(proposal.steps)
-        if old and is_news and not budget.over_budget(self.record, revision, self.terms):
+        if old and (note or not self.steps.would_do_the_same(proposal.steps)):
             place = {"number": len(self.record.asks) + 1, "revision": revision.number, "opened_at": now}
             ask = old.model_copy(deep=True, update=place | {"closed_at": old.outcome and now})
-            self._adopt(revision, now)
-            self.record.asks.append(ask)
-            self._approval = self._approval and ask
+            self.revisions.keep_checks(revision)
+            if self._adopt(revision, now):
+                self.record.asks.append(ask)
+                self._approval = self._approval and ask
 
-    def _adopt(self, revision: Revision, now: datetime) -> None:
+    def _adopt(self, revision: Revision, now: datetime) -> bool:
+        """False if it is over budget, which ends the run."""
+        if problem := budget.over_budget(self.record, revision, self.terms):
+            self._end(Status.FAILED, now, reason=problem)
+            return False
         self.record.close_ask("replaced", now)
         self.record.revisions.append(revision)
         self.steps.adopt(revision.steps, revision.finished)
         self.epoch += 1
+        return True
 
     def _want_new_plan(self, reason: RevisionReason) -> None:
         self._replan, self._approval = reason, None
@@ -371,9 +384,8 @@ class RunState:
         if step_id := self.ledger.enter_late(result, now):
             ask = self.record.open_ask
             if ask and ask.step_id == step_id and result.outcome == "unknown":
-                ask.retry_at = self.ledger.recovery[
-                    step_id
-                ].retry_at  # Still unknown, but its worker is back.
+                # Still unknown, but its worker is back.
+                ask.retry_at = self.ledger.recovery[step_id].retry_at
             elif ask and ask.step_id == step_id:
                 self.record.close_ask("reported", now)
             self.epoch += 1
@@ -430,6 +442,9 @@ class RunState:
     def _settle(self, now: datetime, *, quiet: bool = False) -> None:
         record = self.record
         before = (len(record.asks), record.open_ask, record.status.is_end)
+        if (rules := self._rules_due) and not (record.running_write or record.ending):
+            self._rules_due = None
+            self._follow(rules, now)
         self.steps.mark_blocked()
         if not record.ending:
             can_pause = self._approval and not (record.open_ask or record.running_write)

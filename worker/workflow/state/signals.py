@@ -24,7 +24,7 @@ from shared.wire import Wire, explain
 from worker.workflow.jobs import Notified
 from worker.workflow.state import budget
 from worker.workflow.state.approvers import Approvers
-from worker.workflow.state.policy import Sender, groups_in, still_needed
+from worker.workflow.state.policy import REQUESTER_DECIDES, Sender, groups_in, still_needed
 from worker.workflow.state.run import RunState
 from worker.workflow.state.signal_checks import ReceivedSignal, SignalRefused, check_timely, plan_writes
 
@@ -196,7 +196,7 @@ class Signals:
         self._state.approve(ask, recorded, now)
 
     def _requirements_met(self, sender: Sender, ask: Ask) -> list[int]:
-        meets = sender.counts_for(ask) if ask.kind != "plan" or plan_writes(self._record) else [0]
+        meets = sender.counts_for(ask) if self._bears_on_writes(ask) else [0]
         if not meets:
             raise SignalRefused("forbidden", sender.why_not(ask))
         return meets
@@ -265,15 +265,13 @@ class Signals:
             self.verdicts[received.signal.request_id] = verdict
 
     def _tell_state(self, now: datetime) -> None:
-        self._state.hold.awaits_lookup = any(
-            (
-                isinstance(signal := received.signal, Cancel)
-                or (isinstance(signal, Guidance) and not signal.plain_reply)
-            )
-            and not self._is_strangers(received)
-            for received in self.waiting
-        )
+        self._state.hold.awaits_lookup = any(map(self._holds_writes, self.waiting))
         self._state.redraw(now, quiet=not self.notices)
+
+    def _holds_writes(self, received: ReceivedSignal) -> bool:
+        signal = received.signal
+        would = isinstance(signal, Cancel) or (isinstance(signal, Guidance) and not signal.plain_reply)
+        return would and not self._is_strangers(received)
 
     def _is_strangers(self, received: ReceivedSignal) -> bool:
         """Guidance or a Cancel from someone who is not known to be an approver delays nothing."""
@@ -292,10 +290,15 @@ class Signals:
 
     def _is_on_writes(self, received: ReceivedSignal) -> bool:
         """Whether it is judged by the ask's requirements, rather than by who may steer."""
-        signal = received.signal
-        return isinstance(signal, Resolution) or (
-            isinstance(signal, Vote) and signal.approved and plan_writes(self._record)
-        )
+        signal, ask = received.signal, received.ask
+        grants = isinstance(signal, Resolution) or (isinstance(signal, Vote) and signal.approved)
+        return grants and ask is not None and self._bears_on_writes(ask)
+
+    def _bears_on_writes(self, ask: Ask) -> bool:
+        if ask.kind == "plan":
+            return plan_writes(self._record)
+        is_about_read = ask.step_id and not self._record.step(ask.revision, ask.step_id).writes
+        return not (is_about_read and ask.needs == [REQUESTER_DECIDES])
 
 
 def _body(kind: type[Signal], payload: Sequence[object]) -> object:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 
 from pydantic import JsonValue
 
-from shared.model.plan import Effect, Revision, Step, before
+from shared.model.plan import Effect, Step, before
 from shared.model.record import Progress, StepStatus
 from worker.workflow.jobs import StepReport
 from worker.workflow.state.references import copy_value
@@ -30,10 +30,6 @@ class Steps:
 
     def writes_having(self, *statuses: StepStatus) -> list[Step]:
         return [step for step in self.having(*statuses) if step.writes]
-
-    def is_unfinished(self, step_id: str, revision: Revision) -> bool:
-        """Whether it may yet run under `revision`. One that is paused is carried over, and may be retried."""
-        return step_id not in revision.finished or step_id in (step.id for step in self.paused())
 
     def paused(self) -> list[Step]:
         """Those that wait for a person to say what becomes of them."""
