@@ -207,8 +207,9 @@ class RunState:
         self._replan, self._approval = None, None
         needs = needs_of(revision.remaining)
         ask = self._ask(NewAsk("plan", needs or [REQUESTER_DECIDES]), now)
-        # A pause that outlives its revision comes next, and is all that there is to decide.
-        if not needs and (self.terms.auto_approve or not revision.remaining or self.steps.paused()):
+        # Its reads were approved before, so a pause that it carries over is all that there is to decide.
+        only_pause = revision.reason in ("rules", "restored") and self.steps.paused()
+        if not needs and (self.terms.auto_approve or not revision.remaining or only_pause):
             self.record.close_ask("auto", now)
             self._approval = ask
 
